@@ -1,0 +1,224 @@
+//! Making functions.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::sync::Arc;
+
+use cranelift_entity::PrimaryMap;
+use smallvec::smallvec;
+
+use crate::function::{InstData, RegionData, UNKNOWN_TYPE, ValueData};
+use crate::typing::result_types;
+use crate::{Expr, Function, Inst, Literal, Location, Op, Overflow, Region, Scalar, Signature, Type, Value, Values};
+
+/// Appends instructions to a function.
+///
+/// No method fails: an ill-typed op is recorded, and [`verify`](crate::verify) reports it. Methods take `&self`, so
+/// calls nest and [`Expr`] can overload operators.
+///
+/// ```
+/// use overdub_ir::{Builder, Module, Scalar, verify};
+///
+/// let ir = Builder::new("area", [Scalar::F64.into()]);
+/// let radius = ir.param(0);
+/// let area = (radius * radius * 3.25).id();
+/// verify(&Module::new(ir.finish([area]))).unwrap();
+/// ```
+pub struct Builder {
+    function: RefCell<Function>,
+    open: RefCell<Vec<Region>>,
+    location: RefCell<Option<Location>>,
+    overflow: Cell<Overflow>,
+}
+
+impl Builder {
+    /// Starts a function.
+    pub fn new(name: &str, params: impl IntoIterator<Item = Type>) -> Builder {
+        let function = Function {
+            name: name.into(),
+            signature: Arc::default(),
+            insts: PrimaryMap::new(),
+            values: PrimaryMap::new(),
+            regions: PrimaryMap::new(),
+        };
+        let (open, location, overflow) = Default::default();
+        let builder = Builder { function: RefCell::new(function), open, location, overflow };
+        builder.begin_region(params);
+        builder
+    }
+
+    /// Ends the function, which returns `results`.
+    pub fn finish(self, results: impl IntoIterator<Item = Value>) -> Function {
+        self.set_yields(Region::BODY, results);
+        let mut function = self.function.into_inner();
+        let types = |values: &[Value]| values.iter().map(|&value| function.ty(value).clone()).collect::<Vec<_>>();
+        let signature = Signature::new(types(function.params(Region::BODY)), types(function.yields(Region::BODY)));
+        function.signature = Arc::new(signature);
+        function
+    }
+
+    /// The function's parameters.
+    pub fn params(&self) -> Values {
+        self.function().params(Region::BODY).into()
+    }
+
+    /// One parameter of the function.
+    pub fn param(&self, index: usize) -> Expr<'_> {
+        self.value(self.params().get(index).copied().unwrap_or(Value::MISSING))
+    }
+
+    /// Gives `location` to the instructions that follow.
+    pub fn set_location(&self, location: Option<&Location>) {
+        *self.location.borrow_mut() = location.cloned();
+    }
+
+    /// The location that new instructions get.
+    pub fn location(&self) -> Option<Location> {
+        self.location.borrow().clone()
+    }
+
+    /// Gives `overflow` to the integer arithmetic that follows, and returns the setting before.
+    pub fn set_overflow(&self, overflow: Overflow) -> Overflow {
+        self.overflow.replace(overflow)
+    }
+
+    /// Appends `op`, and returns its results.
+    pub fn push(&self, op: Op) -> Values {
+        let function = &mut *self.function.borrow_mut();
+        let types = result_types(function, &op).unwrap_or_else(|_| smallvec![UNKNOWN_TYPE.clone()]);
+        let can_overflow =
+            op.scalar().zip(types.first().and_then(Type::as_scalar)).is_some_and(|(op, ty)| op.can_overflow(ty));
+        let overflow = if can_overflow { self.overflow.get() } else { Overflow::Wrap };
+        let inst: Inst = function.insts.next_key();
+        let results: Values =
+            types.into_iter().map(|ty| function.values.push(ValueData { ty, producer: Some(inst) })).collect();
+        function.insts.push(InstData { op, results: results.clone(), overflow, location: self.location() });
+        let region = self.open.borrow().last().copied().unwrap_or(Region::BODY);
+        function.regions[region].insts.push(inst);
+        results
+    }
+
+    /// Appends an `op` that has one result.
+    pub fn emit(&self, op: Op) -> Expr<'_> {
+        self.value(self.push(op).first().copied().unwrap_or(Value::MISSING))
+    }
+
+    /// Appends a constant.
+    pub fn emit_literal(&self, literal: impl Into<Literal>) -> Expr<'_> {
+        self.emit(Op::Const(literal.into()))
+    }
+
+    /// `value` as an expression, with operators and methods.
+    pub fn value(&self, value: Value) -> Expr<'_> {
+        Expr::new(self, value)
+    }
+
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> Type {
+        self.function().ty(value).clone()
+    }
+
+    /// The type of `value`, if it is a scalar.
+    pub fn scalar(&self, value: Value) -> Option<Scalar> {
+        self.function().scalar(value)
+    }
+
+    /// The op that defines `value`, unless it is a parameter.
+    pub fn definition(&self, value: Value) -> Option<Op> {
+        self.function().definition(value).cloned()
+    }
+
+    /// The constant that `value` is.
+    pub fn literal(&self, value: Value) -> Option<Literal> {
+        self.function().literal(value)
+    }
+
+    /// The constant that `value` is, if it is a float.
+    pub fn constant(&self, value: Value) -> Option<f64> {
+        self.literal(value)?.as_float()
+    }
+
+    /// Starts a region, which takes the instructions that follow, and returns its parameters.
+    pub fn begin_region(&self, params: impl IntoIterator<Item = Type>) -> Values {
+        let types: Vec<Type> = params.into_iter().collect();
+        let function = &mut *self.function.borrow_mut();
+        let params: Values =
+            types.into_iter().map(|ty| function.values.push(ValueData { ty, producer: None })).collect();
+        let region = function.regions.push(RegionData { params: params.clone(), ..RegionData::default() });
+        self.open.borrow_mut().push(region);
+        params
+    }
+
+    /// Ends the region begun last. Hand the result to one `If`, `For` or `Loop`.
+    pub fn end_region(&self, yields: impl IntoIterator<Item = Value>) -> Region {
+        let region = self.open.borrow_mut().pop().unwrap_or(Region::BODY);
+        self.set_yields(region, yields);
+        region
+    }
+
+    /// Changes what an ended region yields, before its op is appended.
+    pub fn set_yields(&self, region: Region, yields: impl IntoIterator<Item = Value>) {
+        let yields = yields.into_iter().collect();
+        if let Some(region) = self.function.borrow_mut().regions.get_mut(region) {
+            region.yields = yields;
+        }
+    }
+
+    /// Appends an `If`. Each closure builds an arm and returns what it yields.
+    pub fn if_else<A, B>(
+        &self,
+        condition: impl Into<Value>,
+        then: impl FnOnce() -> A,
+        otherwise: impl FnOnce() -> B,
+    ) -> Values
+    where
+        A: IntoIterator<Item = Value>,
+        B: IntoIterator<Item = Value>,
+    {
+        let then = self.region([], |_| then());
+        let otherwise = self.region([], |_| otherwise());
+        self.push(Op::If(condition.into(), then, otherwise))
+    }
+
+    /// Appends a `For`. `body` takes the index and the carried values, and returns the next ones.
+    pub fn for_range<Y: IntoIterator<Item = Value>>(
+        &self,
+        start: impl Into<Value>,
+        end: impl Into<Value>,
+        carried: &[Value],
+        body: impl FnOnce(Expr<'_>, &[Value]) -> Y,
+    ) -> Values {
+        let (start, end) = (start.into(), end.into());
+        let types = [start].iter().chain(carried).map(|&value| self.ty(value)).collect::<Vec<_>>();
+        let body = self.region(types, |params| body(self.value(params[0]), &params[1..]));
+        self.push(Op::For { start, end, carried: carried.into(), body })
+    }
+
+    /// Appends a `Loop`. `body` takes the carried values, and returns whether to go on and the next ones.
+    pub fn repeat<Y: IntoIterator<Item = Value>>(
+        &self,
+        carried: &[Value],
+        body: impl FnOnce(&[Value]) -> (Value, Y),
+    ) -> Values {
+        let body = self.region(carried.iter().map(|&value| self.ty(value)), |params| {
+            let (go_on, next) = body(params);
+            [go_on].into_iter().chain(next)
+        });
+        self.push(Op::Loop { carried: carried.into(), body })
+    }
+
+    /// Builds a region. The location is the same afterwards as before.
+    pub fn region<Y: IntoIterator<Item = Value>>(
+        &self,
+        params: impl IntoIterator<Item = Type>,
+        build: impl FnOnce(&[Value]) -> Y,
+    ) -> Region {
+        let location = self.location();
+        let yields = build(&self.begin_region(params));
+        self.set_location(location.as_ref());
+        self.end_region(yields)
+    }
+
+    pub(crate) fn function(&self) -> Ref<'_, Function> {
+        self.function.borrow()
+    }
+}

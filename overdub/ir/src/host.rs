@@ -1,0 +1,87 @@
+//! Calls from the IR into Rust.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use crate::{Datum, Effects, Error, ErrorKind, Output, Result, Signature};
+
+/// The Rust side of a host call. Views and buffers arrive as copies.
+pub type Thunk = dyn Fn(&[Datum], &mut Output<'_>) -> Result<Vec<Datum>> + Send + Sync;
+
+/// A Rust function that the IR can call. Clones are equal, and nothing else is.
+#[derive(Clone)]
+pub struct Host(Arc<Declaration>);
+
+struct Declaration {
+    name: String,
+    signature: Signature,
+    effects: Effects,
+    thunk: Option<Box<Thunk>>,
+}
+
+impl Host {
+    /// A host function. Give it [`Effects::all`] unless you know better: passes move, merge and drop calls by `effects`.
+    pub fn new(
+        name: impl Into<String>,
+        signature: Signature,
+        effects: Effects,
+        thunk: impl Fn(&[Datum], &mut Output<'_>) -> Result<Vec<Datum>> + Send + Sync + 'static,
+    ) -> Host {
+        Host(Arc::new(Declaration { name: name.into(), signature, effects, thunk: Some(Box::new(thunk)) }))
+    }
+
+    /// A host function as IR text declares it, with no code.
+    pub(crate) fn unbound(name: String, signature: Signature, effects: Effects) -> Host {
+        Host(Arc::new(Declaration { name, signature, effects, thunk: None }))
+    }
+
+    /// The name in messages and IR text.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The types that go in and come out.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// The declared effects.
+    pub fn effects(&self) -> Effects {
+        self.0.effects
+    }
+
+    /// Calls the thunk, and checks that its results have the declared types.
+    pub fn call(&self, arguments: &[Datum], output: &mut Output<'_>) -> Result<Vec<Datum>> {
+        let Some(thunk) = &self.0.thunk else {
+            let message = format!("the host function `{}` has no code, because it was read from text", self.name());
+            return Err(Error::new(ErrorKind::Unsupported, message).with_help("replace its calls in a pass"));
+        };
+        let results = thunk(arguments, output)?;
+        if !Datum::all_fit(&results, &self.signature().results) {
+            let message = format!("`{}` is declared as {}, but returned {results:?}", self.name(), self.signature());
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        Ok(results)
+    }
+}
+
+impl PartialEq for Host {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Host {}
+
+impl Hash for Host {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Host({})", self.name())
+    }
+}

@@ -1,0 +1,198 @@
+//! The reference meaning of the IR. It is plain rather than fast, and does not recurse.
+
+mod memory;
+
+use smallvec::SmallVec;
+
+use self::memory::{Cell, Memory};
+use crate::{
+    Argument, Callee, Datum, Error, ErrorKind, Fault, Function, Inst, Literal, Math, Module, Op, Output, Region,
+    Result, Value, math,
+};
+
+/// How deeply calls may nest in the interpreter.
+pub const MAX_CALL_DEPTH: usize = 100_000;
+
+/// Verifies `module` and runs its entry. On a failure, `arguments` hold the writes made before it.
+pub fn interpret(
+    module: &Module,
+    math: Math,
+    arguments: &mut [Argument<'_>],
+    output: &mut Output<'_>,
+) -> Result<Vec<Datum>> {
+    module.verify_callable()?;
+    Argument::check(arguments, module.entry())?;
+    // Fast math leaves the result open, and the accurate one is among those that it allows.
+    let expanded = (math != Math::Std).then(|| math::expand(module, Math::Accurate));
+    let module = expanded.as_ref().unwrap_or(module);
+    let (memory, params) = Memory::new(arguments)?;
+    let mut machine = Machine { module, memory, output, frames: vec![Frame::new(module.entry(), params)] };
+    let results = machine.run().and_then(|cells| cells.iter().map(|cell| machine.memory.export(cell)).collect());
+    machine.memory.write_back_buffers();
+    results
+}
+
+type Cells = SmallVec<[Cell; 4]>;
+
+struct Machine<'a, 'data, 'out> {
+    module: &'a Module,
+    memory: Memory<'a, 'data>,
+    output: &'a mut Output<'out>,
+    frames: Vec<Frame<'a>>,
+}
+
+struct Frame<'a> {
+    function: &'a Function,
+    values: Vec<Cell>,
+    /// The regions being run, outermost first, each with the place of its current instruction.
+    cursors: Vec<(Region, usize)>,
+}
+
+impl<'a> Frame<'a> {
+    fn new(function: &'a Function, arguments: Cells) -> Self {
+        let mut frame =
+            Frame { function, values: vec![Cell::Scalar(false.into()); function.value_count()], cursors: Vec::new() };
+        frame.enter(function.body(), arguments);
+        frame
+    }
+
+    fn get(&self, values: &[Value]) -> Cells {
+        values.iter().map(|value| self.values[value.index()].clone()).collect()
+    }
+
+    fn set(&mut self, values: &[Value], cells: Cells) {
+        for (value, cell) in values.iter().zip(cells) {
+            self.values[value.index()] = cell;
+        }
+    }
+
+    fn literal(&self, value: Value) -> Literal {
+        self.values[value.index()].literal()
+    }
+
+    fn enter(&mut self, region: Region, arguments: Cells) {
+        self.set(self.function.params(region), arguments);
+        self.cursors.push((region, 0));
+    }
+
+    fn current(&self) -> Option<Inst> {
+        let &(region, place) = self.cursors.last()?;
+        self.function.insts(region).get(place).copied()
+    }
+
+    /// Gives the current instruction its results, and moves past it.
+    fn complete(&mut self, results: Cells) {
+        let inst = self.current().expect("an instruction is running");
+        self.set(self.function.results(inst), results);
+        self.cursors.last_mut().expect("a region is running").1 += 1;
+    }
+
+    fn run_for_pass(&mut self, index: Literal, end: Value, body: Region, mut carried: Cells) {
+        if index.int() < self.literal(end).int() {
+            carried.insert(0, Cell::Scalar(index));
+            self.enter(body, carried);
+        } else {
+            self.complete(carried);
+        }
+    }
+
+    /// Leaves the innermost region. Returns the function's results if that was the body.
+    fn leave(&mut self) -> Option<Cells> {
+        let (region, _) = self.cursors.pop().expect("a region is running");
+        let mut yields = self.get(self.function.yields(region));
+        let Some(inst) = self.current() else { return Some(yields) };
+        match *self.function.op(inst) {
+            Op::For { end, body, .. } => {
+                let index = self.literal(self.function.params(body)[0]);
+                self.run_for_pass(Literal::from_int(index.ty(), index.int() + 1), end, body, yields);
+            }
+            Op::Loop { body, .. } if yields.remove(0).literal().bits() != 0 => self.enter(body, yields),
+            _ => self.complete(yields),
+        }
+        None
+    }
+}
+
+impl<'a> Machine<'a, '_, '_> {
+    fn frame(&mut self) -> &mut Frame<'a> {
+        self.frames.last_mut().expect("a function is running")
+    }
+
+    fn run(&mut self) -> Result<Cells> {
+        loop {
+            let function = self.frame().function;
+            if let Some(inst) = self.frame().current() {
+                self.step(function, inst).map_err(|error| error.at(function.location(inst)))?;
+            } else if let Some(results) = self.frame().leave() {
+                self.frames.pop();
+                match self.frames.last_mut() {
+                    Some(caller) => caller.complete(results),
+                    None => return Ok(results),
+                }
+            }
+        }
+    }
+
+    fn step(&mut self, function: &'a Function, inst: Inst) -> Result<()> {
+        let op = function.op(inst);
+        let operands = self.frame().get(&op.operands());
+        match op {
+            &Op::If(_, then, otherwise) => {
+                self.frame().enter(if operands[0].literal().bits() != 0 { then } else { otherwise }, Cells::new())
+            }
+            &Op::For { end, body, .. } => {
+                self.frame().run_for_pass(operands[0].literal(), end, body, operands[2..].into())
+            }
+            &Op::Loop { body, .. } => self.frame().enter(body, operands),
+            Op::Call(Callee::Function(_), _) if self.frames.len() >= MAX_CALL_DEPTH => {
+                return Err(Fault::StackOverflow.into());
+            }
+            Op::Call(Callee::Function(callee), _) => self.frames.push(Frame::new(&self.module[callee.id()], operands)),
+            Op::Call(Callee::Host(host), _) => {
+                let arguments = operands.iter().map(|cell| self.memory.export(cell)).collect::<Result<Vec<_>>>()?;
+                let results = host.call(&arguments, self.output)?;
+                let results = results.iter().map(|datum| self.memory.import(datum)).collect::<Result<_>>()?;
+                self.frame().complete(results);
+            }
+            _ => {
+                let result = self.evaluate(function, inst, &operands)?;
+                self.frame().complete(result.into_iter().collect());
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an op that has no regions and calls nothing.
+    fn evaluate(&mut self, function: &Function, inst: Inst, operands: &[Cell]) -> Result<Option<Cell>> {
+        let op = function.op(inst);
+        if let Some(op) = op.scalar() {
+            let literals: SmallVec<[Literal; 3]> = operands.iter().map(Cell::literal).collect();
+            return Ok(Some(Cell::Scalar(op.apply(&literals, function.overflow(inst))?)));
+        }
+        let memory = &mut self.memory;
+        Ok(Some(match (op, operands) {
+            (Op::Const(literal), []) => Cell::Scalar(*literal),
+            (Op::Cast(_, to), [value]) => Cell::Scalar(value.literal().cast(*to)),
+            (Op::Placeholder(ty), []) => Cell::placeholder(ty),
+            (Op::Tuple(_), fields) => Cell::Tuple(fields.into()),
+            (Op::Field(_, field), [Cell::Tuple(fields)]) => fields[*field as usize].clone(),
+            (Op::Len(_), [Cell::View(view)]) => Cell::Scalar(view.len().into()),
+            (Op::Load(..), [Cell::View(view), index]) => memory.load(view, index.index())?,
+            (Op::Subview(..), [Cell::View(view), start, end]) => Cell::View(view.subview(start.index(), end.index())?),
+            (Op::Share(_), [view]) => view.clone(),
+            (&Op::Alloc(element, _), [fill, len]) => memory.alloc(function.ty(element), fill, len.index())?,
+            (Op::View(_), [Cell::Handle(buffer)]) => Cell::View(memory.view(*buffer)?),
+            (Op::Store(..), [Cell::View(view), index, value]) => {
+                return memory.store(view, index.index(), value).map(|()| None);
+            }
+            (Op::Push(..), [Cell::Handle(buffer), value]) => return memory.push(*buffer, value).map(|()| None),
+            (Op::Truncate(..), [Cell::Handle(buffer), len]) => {
+                return memory.truncate(*buffer, len.index()).map(|()| None);
+            }
+            (Op::Drop(_), [Cell::Handle(handle)]) => return memory.drop(*handle).map(|()| None),
+            (Op::Assert(..), [holds]) if holds.literal().bits() != 0 => return Ok(None),
+            (Op::Assert(_, message), _) => return Err(Error::new(ErrorKind::Failed, &**message)),
+            _ => unreachable!("the module was verified"),
+        }))
+    }
+}

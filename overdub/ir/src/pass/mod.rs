@@ -1,0 +1,84 @@
+//! The pass interface.
+
+mod dead_code;
+
+use std::borrow::Cow;
+
+use smallvec::smallvec;
+
+pub use dead_code::remove_dead_code;
+
+use crate::{Builder, Copier, Expr, Inst, Module, Op, Result, verify};
+
+/// A transformation from one module to another.
+pub trait Pass {
+    /// The name in error messages.
+    fn name(&self) -> &str;
+
+    /// Transforms a verified module.
+    fn run(&self, module: &Module) -> Result<Module>;
+}
+
+impl<P: Pass + ?Sized> Pass for &P {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn run(&self, module: &Module) -> Result<Module> {
+        (**self).run(module)
+    }
+}
+
+impl Module {
+    /// Runs `pass` on this verified module, verifies the result, and removes the code that the pass left dead.
+    pub fn apply(&self, pass: impl Pass) -> Result<Module> {
+        let result = pass.run(self)?;
+        verify(&result).map_err(|error| error.prefixed(&format!("the pass `{}` made invalid IR: ", pass.name())))?;
+        Ok(remove_dead_code(&result))
+    }
+}
+
+type Rule = dyn for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>> + Send + Sync;
+
+/// A pass that offers each op with one result to a closure, in every function and region.
+///
+/// The op's operands are already values of the new function. What the closure emits takes the op's location.
+///
+/// ```
+/// use overdub_ir::{Op, Rewrite};
+///
+/// let halve = Rewrite::new("halve", |op, ir| match op {
+///     Op::Div(x, y) if ir.constant(y) == Some(2.0) => Some(ir.value(x) * 0.5),
+///     _ => None,
+/// });
+/// ```
+pub struct Rewrite {
+    name: Cow<'static, str>,
+    rule: Box<Rule>,
+}
+
+impl Rewrite {
+    /// A pass that replaces an op by what `rule` returns, and keeps it on `None`.
+    pub fn new(
+        name: impl Into<Cow<'static, str>>,
+        rule: impl for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>> + Send + Sync + 'static,
+    ) -> Rewrite {
+        Rewrite { name: name.into(), rule: Box::new(rule) }
+    }
+}
+
+impl Pass for Rewrite {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn run(&self, module: &Module) -> Result<Module> {
+        let mut offer = |copier: &Copier<'_>, inst: Inst| {
+            if copier.source().results(inst).len() != 1 || !copier.source().op(inst).regions().is_empty() {
+                return None;
+            }
+            (self.rule)(copier.op(inst), copier.builder()).map(|replacement| smallvec![replacement.id()])
+        };
+        Ok(module.map(|_, function| function.transform(&mut offer)))
+    }
+}
