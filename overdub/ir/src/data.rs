@@ -159,6 +159,10 @@ pub trait Primitive: sealed::Sealed + Copy + Default + Send + Sync + 'static {
     fn slice_mut(items: &mut [Self]) -> SliceMut<'_>;
     #[doc(hidden)]
     fn array(items: Vec<Self>) -> Array;
+    #[doc(hidden)]
+    fn from_slice(slice: Slice<'_>) -> Option<&[Self]>;
+    #[doc(hidden)]
+    fn from_slice_mut<'a>(slice: &'a mut SliceMut<'_>) -> Option<&'a mut [Self]>;
 }
 
 impl<T: Primitive> From<T> for Literal {
@@ -268,6 +272,12 @@ macro_rules! primitives {
                 #[inline]
                 fn slice_mut(items: &mut [Self]) -> SliceMut<'_> { SliceMut::$variant(items) }
                 fn array(items: Vec<Self>) -> Array { Array::$variant(items) }
+                fn from_slice(slice: Slice<'_>) -> Option<&[Self]> {
+                    if let Slice::$variant(items) = slice { Some(items) } else { None }
+                }
+                fn from_slice_mut<'a>(slice: &'a mut SliceMut<'_>) -> Option<&'a mut [Self]> {
+                    if let SliceMut::$variant(items) = slice { Some(items) } else { None }
+                }
             }
         )*
     };
