@@ -1,1 +1,17 @@
-//! .
+//! The machine-code back ends of overdub. Users reach them through `overdub::jit`.
+//!
+//! Cranelift compiles every function. Loops that the vectoriser accepts also get a kernel, from the direct AVX-512 or
+//! AVX2 emitter or from Cranelift's 128-bit vectors.
+
+mod cranelift;
+mod executable;
+mod optimise;
+mod options;
+mod report;
+mod runtime;
+mod vector;
+mod x86;
+
+pub use executable::Executable;
+pub use options::{Options, Vectors};
+pub use report::{LoopReport, Obstacle};

@@ -1,0 +1,151 @@
+//! Views, buffers and host values. The bounds checks here are what makes compiled code safe.
+
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
+use overdub_ir::{Fault, Op, Type, Value};
+use smallvec::smallvec;
+
+use super::layout::{Leaves, constant, leaf_offsets, leaves_of};
+use super::translator::Translator;
+use crate::runtime::{self, FailureKind, Header};
+
+const DATA: usize = offset_of!(Header, data);
+const LEN: usize = offset_of!(Header, len);
+const CAPACITY: usize = offset_of!(Header, capacity);
+const GENERATION: usize = offset_of!(Header, generation);
+
+impl<'linker> Translator<'_, 'linker, '_> {
+    pub fn memory_op(&mut self, op: &Op) -> Leaves {
+        match *op {
+            Op::Placeholder(ref ty) => return self.placeholder(ty),
+            Op::Len(view) => return smallvec![self.leaves(view)[1]],
+            Op::Share(view) => return self.leaves(view).into(),
+            Op::Subview(view, start, end) => return self.subview(view, self.get(start), self.get(end)),
+            Op::Alloc(fill, len) => return self.alloc(fill, self.get(len)),
+            Op::Load(view, index) => {
+                let (address, element) = (self.checked_address(view, index), self.element(view));
+                let load = |(ty, offset)| self.builder.ins().load(ty, MemFlagsData::trusted(), address, offset);
+                return leaves_of([element]).into_iter().zip(leaf_offsets(element)).map(load).collect();
+            }
+            Op::View(buffer) => {
+                let header = self.live_header(buffer);
+                return [DATA, LEN].into_iter().map(|field| self.read(header, field)).collect();
+            }
+            Op::Store(view, index, value) => {
+                let address = self.checked_address(view, index);
+                self.store(address, value);
+            }
+            Op::Push(buffer, value) => self.push(buffer, value),
+            Op::Truncate(buffer, limit) => {
+                let header = self.live_header(buffer);
+                let (len, limit) = (self.read(header, LEN), self.get(limit));
+                let shorter = self.builder.ins().umin(len, limit);
+                self.builder.ins().store(MemFlagsData::trusted(), shorter, header, LEN as i32);
+            }
+            Op::Drop(handle) => {
+                let (function, handle) = match self.function.ty(handle) {
+                    Type::Buffer(_) => (runtime::drop_buffer as *const u8, self.live_header(handle)),
+                    _ => (runtime::drop_host as *const u8, self.get(handle)),
+                };
+                self.call_runtime(function, &[handle], types::I8);
+            }
+            _ => unreachable!("the conformance suite covers every op"),
+        }
+        Leaves::new()
+    }
+
+    fn placeholder(&mut self, ty: &Type) -> Leaves {
+        match ty {
+            Type::Tuple(tuple) => tuple.fields().iter().flat_map(|field| self.placeholder(field)).collect(),
+            Type::Buffer(_) => smallvec![self.address_of(Header::dropped()), self.word(0)],
+            _ => leaves_of([ty]).into_iter().map(|leaf| constant(self.builder, leaf, 0)).collect(),
+        }
+    }
+
+    fn element(&self, array: Value) -> &'linker Type {
+        self.function.ty(array).element().expect("the module was verified")
+    }
+
+    fn offset(&mut self, base: ir::Value, index: ir::Value, element: &Type) -> ir::Value {
+        let bytes = self.builder.ins().imul_imm_u(index, element.size() as i64);
+        self.builder.ins().iadd(base, bytes)
+    }
+
+    fn checked_address(&mut self, view: Value, index: Value) -> ir::Value {
+        let (base, len, at) = (self.leaves(view)[0], self.leaves(view)[1], self.get(index));
+        if self.bounded_counters.get(&index) != Some(&view) {
+            let is_inside = self.compare(IntCC::UnsignedLessThan, at, len);
+            self.fail(is_inside, false, FailureKind::Index, &[at, len]);
+        }
+        self.offset(base, at, self.element(view))
+    }
+
+    fn subview(&mut self, view: Value, start: ir::Value, end: ir::Value) -> Leaves {
+        let (base, len) = (self.leaves(view)[0], self.leaves(view)[1]);
+        for (low, high) in [(start, end), (end, len)] {
+            let is_ordered = self.compare(IntCC::UnsignedLessThanOrEqual, low, high);
+            self.fail(is_ordered, false, FailureKind::Range, &[start, end, len]);
+        }
+        smallvec![self.offset(base, start, self.element(view)), self.builder.ins().isub(end, start)]
+    }
+
+    fn store(&mut self, address: ir::Value, value: Value) {
+        for (leaf, offset) in self.all_leaves(&[value]).into_iter().zip(leaf_offsets(self.function.ty(value))) {
+            self.builder.ins().store(MemFlagsData::trusted(), leaf, address, offset);
+        }
+    }
+
+    fn read(&mut self, header: ir::Value, field: usize) -> ir::Value {
+        self.builder.ins().load(types::I64, MemFlagsData::trusted(), header, field as i32)
+    }
+
+    fn live_header(&mut self, buffer: Value) -> ir::Value {
+        let (header, generation) = (self.leaves(buffer)[0], self.leaves(buffer)[1]);
+        let current = self.read(header, GENERATION);
+        let is_dropped = self.compare(IntCC::NotEqual, current, generation);
+        self.fault_if(is_dropped, Fault::Dropped);
+        header
+    }
+
+    fn alloc(&mut self, fill: Value, len: ir::Value) -> Leaves {
+        let element = Arc::new(self.function.ty(fill).clone());
+        let element_address = self.address_of(Arc::as_ptr(&element));
+        let header = self.call_runtime(runtime::allocate as *const u8, &[element_address, len], types::I64);
+        let start = self.read(header, DATA);
+        let end = self.offset(start, len, &element);
+        let (each, done) = (self.block_for(&[]), self.block_for(&[]));
+        let address = self.builder.append_block_param(each, types::I64);
+        self.builder.ins().brif(len, each, &[start.into()], done, []);
+        self.builder.switch_to_block(each);
+        self.store(address, fill);
+        let next = self.builder.ins().iadd_imm_u(address, element.size() as i64);
+        let has_more = self.compare(IntCC::NotEqual, next, end);
+        self.builder.ins().brif(has_more, each, &[next.into()], done, []);
+        self.builder.switch_to_block(done);
+        self.linker.tables.types.push(element);
+        smallvec![header, self.read(header, GENERATION)]
+    }
+
+    fn push(&mut self, buffer: Value, value: Value) {
+        let header = self.live_header(buffer);
+        let (len, capacity) = (self.read(header, LEN), self.read(header, CAPACITY));
+        let (has_room, full, ready) =
+            (self.compare(IntCC::UnsignedLessThan, len, capacity), self.builder.create_block(), self.block_for(&[]));
+        self.builder.ins().brif(has_room, ready, [], full, []);
+        self.builder.set_cold_block(full);
+        self.builder.switch_to_block(full);
+        let was_cold = std::mem::replace(&mut self.is_cold, true);
+        self.call_runtime(runtime::grow as *const u8, &[header], types::I8);
+        self.is_cold = was_cold;
+        self.builder.ins().jump(ready, []);
+        self.builder.switch_to_block(ready);
+        let data = self.read(header, DATA);
+        let address = self.offset(data, len, self.element(buffer));
+        self.store(address, value);
+        let longer = self.builder.ins().iadd_imm_u(len, 1);
+        self.builder.ins().store(MemFlagsData::trusted(), longer, header, LEN as i32);
+    }
+}

@@ -1,0 +1,236 @@
+//! Compiles a module with Cranelift, and owns the memory of its code.
+
+mod calls;
+mod control;
+mod kernel;
+mod lanes;
+mod layout;
+mod loops;
+mod memory;
+mod scalar;
+mod translator;
+
+use std::sync::{Arc, LazyLock};
+
+use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{FuncId, Module as _, ModuleError};
+use overdub_ir::{Error, ErrorKind, FunctionId, Host, Module, Result, Signature, Type};
+
+use self::layout::{from_word, leaves_of, to_word};
+use crate::runtime::{Context, FailureSite, std_math};
+use crate::vector::launch::{self, Kernel};
+use crate::{LoopReport, Vectors};
+
+/// Takes the arguments in `words` and leaves the results there. Returns zero, or the status of a failure.
+type Entry = unsafe extern "C" fn(context: &mut Context<'_, '_>, words: *mut u64) -> u32;
+
+/// Frames up to this size in all are as safe as those of a Rust call, and aren't checked.
+const UNCHECKED_STACK: usize = 16 * 1024;
+/// What a call takes beyond its frame: the return address, saved registers and alignment.
+const FRAME_OVERHEAD: usize = 256;
+
+pub struct Linked {
+    pub entry: Entry,
+    pub result_words: usize,
+    pub stack_reserve: usize,
+    pub tables: Tables,
+    _memory: CodeMemory,
+}
+
+/// What the code refers to, by status or by address.
+#[derive(Default)]
+pub struct Tables {
+    pub failures: Vec<FailureSite>,
+    pub loops: Vec<LoopReport>,
+    hosts: Vec<Arc<Host>>,
+    types: Vec<Arc<Type>>,
+}
+
+/// Frees the code when dropped, which `JITModule` alone doesn't.
+struct CodeMemory(Option<JITModule>);
+
+// SAFETY: once linked, the module is only ever dropped.
+unsafe impl Sync for CodeMemory {}
+
+impl Drop for CodeMemory {
+    fn drop(&mut self) {
+        // SAFETY: every pointer into the code is in the `Linked` that owns this, and calls borrow that.
+        self.0.take().into_iter().for_each(|module| unsafe { module.free_memory() });
+    }
+}
+
+/// The state of one compilation.
+struct Linker<'a> {
+    source: &'a Module,
+    vectors: Vectors,
+    jit: &'a mut JITModule,
+    functions: Vec<FuncId>,
+    reaches_recursion: Vec<bool>,
+    tables: Tables,
+    kernels: Vec<(Arc<Kernel>, [FuncId; 2])>,
+    /// The sum of all frames, which bounds the stack used between two recursive calls.
+    stack_bytes: usize,
+}
+
+fn backend_error(cause: impl std::fmt::Debug) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("Cranelift could not compile the function: {cause:?}"))
+}
+
+fn host_isa() -> Result<OwnedTargetIsa> {
+    static ISA: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| {
+        let mut flags = settings::builder();
+        for (name, value) in [
+            ("opt_level", "speed"),
+            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+            ("enable_multi_ret_implicit_sret", "true"),
+            ("enable_probestack", "true"),
+            ("probestack_strategy", "inline"),
+            ("use_colocated_libcalls", "false"),
+            ("is_pic", "false"),
+            ("unwind_info", "false"),
+            // Reading the stack pointer needs them.
+            ("preserve_frame_pointers", "true"),
+        ] {
+            flags.set(name, value).map_err(|error| error.to_string())?;
+        }
+        cranelift_native::builder()?.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+    });
+    ISA.clone().map_err(backend_error)
+}
+
+/// Compiles an optimised, verified module.
+pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
+    let mut builder = JITBuilder::with_isa(host_isa()?, cranelift_module::default_libcall_names());
+    builder.symbols(std_math::library_calls());
+    let mut memory = CodeMemory(None);
+    let jit = memory.0.insert(JITModule::new(builder));
+    let declare = |(_, function): (_, &overdub_ir::Function)| {
+        jit.declare_anonymous_function(&internal_signature(function.signature())).map_err(Box::new)
+    };
+    let functions = source.functions().map(declare).collect::<Result<_, Box<ModuleError>>>().map_err(backend_error)?;
+    let reaches_recursion = source.reaches_recursion();
+    let mut linker = Linker {
+        source,
+        vectors,
+        jit,
+        functions,
+        reaches_recursion,
+        tables: Tables::default(),
+        kernels: Vec::new(),
+        stack_bytes: 0,
+    };
+    for (id, function) in source.functions() {
+        let declared = linker.functions[id.index()];
+        linker.define(declared, internal_signature(function.signature()), |linker, builder| {
+            translator::translate(linker, builder, id)
+        })?;
+    }
+    let entry = linker.define_entry()?;
+    linker.jit.finalize_definitions().map_err(backend_error)?;
+    for (kernel, routines) in &linker.kernels {
+        // SAFETY: both routines were compiled with the signature of `launch::Entry`, and live as long as the kernel is used.
+        kernel.entries.get_or_init(|| {
+            routines.map(|id| unsafe {
+                std::mem::transmute::<*const u8, launch::Entry>(linker.jit.get_finalized_function(id))
+            })
+        });
+    }
+    let is_checked = linker.reaches_recursion[FunctionId::ENTRY.index()] || linker.stack_bytes > UNCHECKED_STACK;
+    Ok(Linked {
+        // SAFETY: `define_entry` gave it this signature.
+        entry: unsafe { std::mem::transmute::<*const u8, Entry>(linker.jit.get_finalized_function(entry)) },
+        result_words: leaves_of(&source.entry().signature().results).len(),
+        stack_reserve: if is_checked { linker.stack_bytes } else { 0 },
+        tables: linker.tables,
+        _memory: memory,
+    })
+}
+
+/// A function takes the context before its parameters, and returns a status before its results.
+fn internal_signature(signature: &Signature) -> ir::Signature {
+    let with = |first, types| [first].into_iter().chain(leaves_of(types)).map(AbiParam::new).collect();
+    ir::Signature {
+        params: with(types::I64, &signature.params),
+        returns: with(types::I32, &signature.results),
+        call_conv: CallConv::Tail,
+    }
+}
+
+fn signature(call_conv: CallConv, params: &[ir::Type], result: ir::Type) -> ir::Signature {
+    ir::Signature {
+        params: params.iter().copied().map(AbiParam::new).collect(),
+        returns: vec![AbiParam::new(result)],
+        call_conv,
+    }
+}
+
+impl Linker<'_> {
+    /// Compiles what `build` emits. The builder starts in the entry block.
+    fn define(
+        &mut self,
+        id: FuncId,
+        signature: ir::Signature,
+        build: impl FnOnce(&mut Self, &mut FunctionBuilder<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut context, mut scratch) = (self.jit.make_context(), FunctionBuilderContext::new());
+        let stack_arguments = 8 * (signature.params.len() + signature.returns.len());
+        context.func.signature = signature;
+        let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
+        let entry = builder.create_block();
+        builder.append_block_params_for_function_params(entry);
+        builder.switch_to_block(entry);
+        build(self, &mut builder)?;
+        builder.seal_all_blocks();
+        builder.finalize(self.jit.target_config());
+        self.jit.define_function(id, &mut context).map_err(backend_error)?;
+        let frame = context
+            .compiled_code()
+            .and_then(|code| code.buffer.frame_layout())
+            .map_or(0, |layout| layout.frame_to_fp_offset);
+        self.stack_bytes += frame as usize + stack_arguments + FRAME_OVERHEAD;
+        Ok(())
+    }
+
+    fn declare(&mut self, signature: &ir::Signature) -> Result<FuncId> {
+        self.jit.declare_anonymous_function(signature).map_err(backend_error)
+    }
+
+    fn reference(&mut self, callee: FunctionId, is_self: bool, builder: &mut FunctionBuilder<'_>) -> ir::FuncRef {
+        let reference = self.jit.declare_func_in_func(self.functions[callee.index()], builder.func);
+        // Two functions may land in mappings that are too far apart for a relative call.
+        builder.func.dfg.ext_funcs[reference].colocated = is_self;
+        reference
+    }
+
+    fn define_entry(&mut self) -> Result<FuncId> {
+        let signature = signature(self.jit.isa().default_call_conv(), &[types::I64; 2], types::I32);
+        let id = self.declare(&signature)?;
+        self.define(id, signature, |linker, builder| {
+            let [context, words] = params(builder)[..] else { unreachable!("the entry has two parameters") };
+            let mut arguments = vec![context];
+            for (place, ty) in leaves_of(&linker.source.entry().signature().params).into_iter().enumerate() {
+                let word = builder.ins().load(types::I64, MemFlagsData::trusted(), words, 8 * place as i32);
+                arguments.push(from_word(builder, word, ty));
+            }
+            let callee = linker.reference(FunctionId::ENTRY, false, builder);
+            let call = builder.ins().call(callee, &arguments);
+            let results = builder.inst_results(call).to_vec();
+            for (place, &result) in results[1..].iter().enumerate() {
+                let word = to_word(builder, result, false);
+                builder.ins().store(MemFlagsData::trusted(), word, words, 8 * place as i32);
+            }
+            builder.ins().return_(&results[..1]);
+            Ok(())
+        })?;
+        Ok(id)
+    }
+}
+
+/// The parameters of the block that `builder` is in.
+fn params(builder: &FunctionBuilder<'_>) -> Vec<ir::Value> {
+    builder.block_params(builder.current_block().expect("the builder is in a block")).to_vec()
+}

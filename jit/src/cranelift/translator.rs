@@ -1,0 +1,177 @@
+//! The state of one function's translation, and how it fails. The neighbouring files add the ops.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self, Block, BlockArg, InstBuilder, MemFlagsData, types};
+use cranelift_frontend::FunctionBuilder;
+use overdub_ir::{Fault, Function, FunctionId, Inst, Location, Op, Result, Scalar, Value};
+use smallvec::smallvec;
+
+use super::control::Exit;
+use super::layout::{Leaves, constant, leaves_of, machine_type};
+use super::{Linker, params};
+use crate::runtime::{Context, FailureKind, FailureSite};
+
+pub(super) struct Translator<'a, 'linker, 'builder> {
+    pub linker: &'a mut Linker<'linker>,
+    pub builder: &'a mut FunctionBuilder<'builder>,
+    pub id: FunctionId,
+    pub function: &'linker Function,
+    pub context: ir::Value,
+    /// The location of the instruction being translated.
+    pub location: Option<&'linker Location>,
+    /// Whether that instruction is in an unlikely arm.
+    pub is_cold: bool,
+    /// The counter of each enclosing loop that stops at a view's length, with that view.
+    pub bounded_counters: HashMap<Value, Value>,
+    /// The conditions of the enclosing branches, each with its value here.
+    pub known: Vec<(Value, bool)>,
+    /// Takes a status, and returns it.
+    pub failed: Block,
+    values: Vec<Leaves>,
+}
+
+pub(super) fn translate(linker: &mut Linker<'_>, builder: &mut FunctionBuilder<'_>, id: FunctionId) -> Result<()> {
+    let (function, params, failed) = (&linker.source[id], params(builder), builder.create_block());
+    let status = builder.append_block_param(failed, types::I32);
+    builder.set_cold_block(failed);
+    let mut translator = Translator {
+        linker,
+        builder,
+        id,
+        function,
+        context: params[0],
+        location: None,
+        is_cold: false,
+        bounded_counters: HashMap::new(),
+        known: Vec::new(),
+        failed,
+        values: vec![Leaves::new(); function.value_count()],
+    };
+    translator.bind(function.params(function.body()), &params[1..]);
+    translator.region(function.body(), &Exit::Return)?;
+    builder.switch_to_block(failed);
+    let unused = leaves_of(&function.signature().results).into_iter().map(|ty| constant(builder, ty, 0));
+    let results: Vec<_> = [status].into_iter().chain(unused).collect();
+    builder.ins().return_(&results);
+    Ok(())
+}
+
+pub(super) fn block_args(values: &[ir::Value]) -> Vec<BlockArg> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+impl Translator<'_, '_, '_> {
+    pub fn leaves(&self, value: Value) -> &[ir::Value] {
+        &self.values[value.index()]
+    }
+
+    pub fn all_leaves(&self, values: &[Value]) -> Vec<ir::Value> {
+        values.iter().flat_map(|&value| self.leaves(value)).copied().collect()
+    }
+
+    /// The only leaf of a scalar or host value.
+    pub fn get(&self, value: Value) -> ir::Value {
+        self.leaves(value)[0]
+    }
+
+    pub fn scalar(&self, value: Value) -> Scalar {
+        self.function.scalar(value).expect("the module was verified")
+    }
+
+    /// Shares `leaves` out among `values`.
+    pub fn bind(&mut self, values: &[Value], mut leaves: &[ir::Value]) {
+        for &value in values {
+            let own;
+            (own, leaves) = leaves.split_at(leaves_of([self.function.ty(value)]).len());
+            self.values[value.index()] = own.into();
+        }
+    }
+
+    /// A new block whose parameters are the leaves of `values`.
+    pub fn block_for(&mut self, values: &[Value]) -> Block {
+        let block = self.builder.create_block();
+        for ty in leaves_of(values.iter().map(|&value| self.function.ty(value))) {
+            self.builder.append_block_param(block, ty);
+        }
+        if self.is_cold {
+            self.builder.set_cold_block(block);
+        }
+        block
+    }
+
+    /// Goes on in a block from [`block_for`](Self::block_for), with `values` as its parameters.
+    pub fn enter(&mut self, block: Block, values: &[Value]) {
+        self.builder.switch_to_block(block);
+        let leaves = params(self.builder);
+        self.bind(values, &leaves);
+    }
+
+    pub fn word(&mut self, bits: u64) -> ir::Value {
+        constant(self.builder, types::I64, bits)
+    }
+
+    pub fn address_of<T>(&mut self, pointer: *const T) -> ir::Value {
+        self.word(pointer.expose_provenance() as u64)
+    }
+
+    /// Fails with `kind` and its `details` where `condition` has the truth value `fails_when`.
+    pub fn fail(&mut self, condition: ir::Value, fails_when: bool, kind: FailureKind, details: &[ir::Value]) {
+        let (failure, success) = (self.builder.create_block(), self.block_for(&[]));
+        let (then, otherwise) = if fails_when { (failure, success) } else { (success, failure) };
+        self.builder.ins().brif(condition, then, [], otherwise, []);
+        self.builder.set_cold_block(failure);
+        self.builder.switch_to_block(failure);
+        for (place, &detail) in details.iter().enumerate() {
+            self.builder.ins().store(
+                MemFlagsData::trusted(),
+                detail,
+                self.context,
+                (offset_of!(Context, details) + 8 * place) as i32,
+            );
+        }
+        self.linker.tables.failures.push(FailureSite { kind, location: self.location.cloned() });
+        let status = self.builder.ins().iconst(types::I32, self.linker.tables.failures.len() as i64);
+        self.builder.ins().jump(self.failed, &[status.into()]);
+        self.builder.switch_to_block(success);
+    }
+
+    pub fn fault_if(&mut self, condition: ir::Value, fault: Fault) {
+        self.fail(condition, true, FailureKind::Fault(fault), &[]);
+    }
+
+    pub fn compare(&mut self, relation: IntCC, a: ir::Value, b: ir::Value) -> ir::Value {
+        self.builder.ins().icmp(relation, a, b)
+    }
+
+    /// Translates an instruction that has no regions.
+    pub fn simple(&mut self, inst: Inst) {
+        let function = self.function;
+        let results: Leaves = match *function.op(inst) {
+            Op::Const(literal) => smallvec![constant(self.builder, machine_type(literal.ty()), literal.bits())],
+            Op::Cast(value, to) => smallvec![self.cast(self.get(value), self.scalar(value), to)],
+            Op::Tuple(ref fields) => self.all_leaves(fields).into(),
+            Op::Field(tuple, field) => self.field(tuple, field as usize, function.results(inst)[0]),
+            Op::Call(ref callee, ref arguments) => self.call(callee, arguments).into(),
+            Op::Assert(holds, ref message) => {
+                self.fail(self.get(holds), false, FailureKind::Assertion(message.clone()), &[]);
+                Leaves::new()
+            }
+            ref op => match op.scalar() {
+                Some(scalar) => smallvec![self.scalar_op(scalar, &op.operands(), function.overflow(inst))],
+                None => self.memory_op(op),
+            },
+        };
+        self.bind(function.results(inst), &results);
+    }
+
+    fn field(&self, tuple: Value, field: usize, result: Value) -> Leaves {
+        let overdub_ir::Type::Tuple(aggregate) = self.function.ty(tuple) else {
+            unreachable!("the module was verified")
+        };
+        let first = leaves_of(&aggregate.fields()[..field]).len();
+        self.leaves(tuple)[first..][..leaves_of([self.function.ty(result)]).len()].into()
+    }
+}

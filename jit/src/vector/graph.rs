@@ -1,0 +1,216 @@
+//! The lane graph: one iteration of a loop, in ops that every vector width has.
+//!
+//! All lanes of a graph have one size, 32 or 64 bits. A narrower integer is kept extended to that size. An `f32` in a
+//! 64-bit lane has the low half, and the high half is junk. A `bool` is a mask.
+
+use std::collections::HashMap;
+
+use overdub_ir::Scalar;
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Consecutive elements, one for each iteration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream {
+    /// The argument word that holds the address of the element for iteration zero.
+    pub base: usize,
+    pub bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FloatOp {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// `if a < b { a } else { b }`
+    Lesser,
+    /// `if a > b { a } else { b }`
+    Greater,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IntOp {
+    Add,
+    Sub,
+    Mul,
+    /// By an amount for each lane, which is below the lane's size.
+    ShiftLeft,
+    ShiftRight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Logic {
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shift {
+    Left,
+    Right,
+    RightSigned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    TiesEven,
+    Down,
+    Up,
+    TowardZero,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Relation {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LaneOp {
+    /// These bits in every lane.
+    Splat(u64),
+    /// An argument word in every lane.
+    Word(usize),
+    /// The index of the block's first iteration in every lane.
+    BlockStart,
+    /// Each lane's place in the block.
+    LanePlace,
+    /// The place in the block of the first lane that exits, in every lane.
+    FirstExit,
+    /// Zero-extends. A stream that the loop never writes may be read at any time, and more than once.
+    Load {
+        stream: Stream,
+        is_written: bool,
+    },
+    /// The zero-extended elements at the operand's indices, from the address in the word `base`. Lanes are 64 bits.
+    Gather {
+        base: usize,
+        bytes: u32,
+    },
+    Float(FloatOp, Scalar),
+    MulAdd {
+        ty: Scalar,
+        negate_product: bool,
+        negate_addend: bool,
+    },
+    Sqrt(Scalar),
+    Round(Rounding, Scalar),
+    /// `f32` to `f64`.
+    Widen,
+    /// `f64` to `f32`.
+    Narrow,
+    Int(IntOp),
+    Bits(Logic),
+    Shift(Shift, u32),
+    /// On the float as wide as the lane.
+    CompareFloat(Relation),
+    CompareInt {
+        relation: Relation,
+        signed: bool,
+    },
+    Mask(Logic),
+    MaskNot,
+    /// Takes a mask and two vectors.
+    Select,
+    /// The lanes of the mask need scalar code. It has no result.
+    Exit,
+    /// A value that needs 64-bit lanes, in a graph with narrower ones.
+    TooWide,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: LaneOp,
+    pub args: SmallVec<[NodeId; 3]>,
+}
+
+/// Builds nodes in order, and gives the same node for the same op on the same operands.
+pub struct Graph {
+    pub lane_bits: u32,
+    nodes: Vec<Node>,
+    known: HashMap<Node, NodeId>,
+}
+
+impl Graph {
+    pub fn new(lane_bits: u32) -> Graph {
+        Graph { lane_bits, nodes: Vec::new(), known: HashMap::new() }
+    }
+
+    pub fn add<const N: usize>(&mut self, op: LaneOp, args: [NodeId; N]) -> NodeId {
+        *self.known.entry(Node { op, args: args.into_iter().collect() }).or_insert_with_key(|node| {
+            self.nodes.push(node.clone());
+            NodeId(self.nodes.len() as u32 - 1)
+        })
+    }
+
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+
+    pub fn splat(&mut self, bits: u64) -> NodeId {
+        self.add(LaneOp::Splat(bits & (u64::MAX >> (64 - self.lane_bits))), [])
+    }
+
+    pub fn select(&mut self, mask: NodeId, then: NodeId, otherwise: NodeId) -> NodeId {
+        if then == otherwise { then } else { self.add(LaneOp::Select, [mask, then, otherwise]) }
+    }
+
+    pub fn not(&mut self, mask: NodeId) -> NodeId {
+        match self.node(mask) {
+            Node { op: LaneOp::MaskNot, args } => args[0],
+            _ => self.add(LaneOp::MaskNot, [mask]),
+        }
+    }
+
+    /// The body that makes `stores`, without the nodes that neither they nor an exit need.
+    pub fn finish(self, stores: Vec<(Stream, NodeId)>) -> Body {
+        let mut is_live: Vec<bool> = self.nodes.iter().map(|node| node.op == LaneOp::Exit).collect();
+        stores.iter().for_each(|(_, value)| is_live[value.index()] = true);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if is_live[index] {
+                node.args.iter().for_each(|arg| is_live[arg.index()] = true);
+            }
+        }
+        let (mut places, mut nodes) = (Vec::new(), Vec::new());
+        for (mut node, is_live) in self.nodes.into_iter().zip(is_live) {
+            places.push(NodeId(nodes.len() as u32));
+            if is_live {
+                node.args.iter_mut().for_each(|arg| *arg = places[arg.index()]);
+                nodes.push(node);
+            }
+        }
+        let stores = stores.into_iter().map(|(stream, value)| (stream, places[value.index()])).collect();
+        Body { lane_bits: self.lane_bits, nodes, stores }
+    }
+}
+
+/// One iteration: nodes in order, then at most one store to each stream.
+pub struct Body {
+    pub lane_bits: u32,
+    pub nodes: Vec<Node>,
+    pub stores: Vec<(Stream, NodeId)>,
+}
+
+impl Body {
+    pub fn fits_its_lanes(&self) -> bool {
+        self.nodes.iter().all(|node| node.op != LaneOp::TooWide)
+    }
+
+    /// Roughly how many instructions an iteration takes.
+    pub fn cost(&self) -> usize {
+        self.nodes.iter().filter(|node| !matches!(node.op, LaneOp::Splat(_) | LaneOp::Word(_))).count()
+            + self.stores.len()
+    }
+}

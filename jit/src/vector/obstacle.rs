@@ -1,0 +1,56 @@
+//! What has no vector form. Everything that passes here can be lowered.
+
+use overdub_ir::{Callee, Function, Inst, Op, Region, Scalar, Value};
+
+use super::access::{Address, Addresses};
+use crate::report::Obstacle;
+
+/// The first thing in `region` that every pass through it meets and that vector code can't do.
+pub fn in_region(function: &Function, addresses: &Addresses<'_>, region: Region) -> Option<Obstacle> {
+    function.insts(region).iter().find_map(|&inst| match *function.op(inst) {
+        _ if function.results(inst).iter().any(|&result| function.scalar(result).is_none()) => {
+            Some(Obstacle::new("it makes a slice, tuple or buffer on each pass", function.location(inst)))
+        }
+        // One arm can be left to scalar code, but not both.
+        Op::If(condition, then, otherwise) => in_region(function, addresses, otherwise)
+            .filter(|_| is_unlikely(function, condition) || in_region(function, addresses, then).is_some()),
+        _ => reason(function, addresses, inst).map(|reason| Obstacle::new(reason, function.location(inst))),
+    })
+}
+
+pub fn is_unlikely(function: &Function, condition: Value) -> bool {
+    matches!(function.definition(condition), Some(Op::Unlikely(_)))
+}
+
+fn reason(function: &Function, addresses: &Addresses<'_>, inst: Inst) -> Option<String> {
+    let op = function.op(inst);
+    let is_small = |view| function.ty(view).element().is_some_and(|element| element.size() < 4);
+    Some(match *op {
+        Op::Const(_) => return None,
+        Op::Cast(value, to) if to != Scalar::Char || function.scalar(value) == Some(Scalar::U8) => return None,
+        Op::Assert(..) => return None,
+        Op::Load(view, _) | Op::Store(view, ..) if addresses.is_inside(view) => {
+            "it chooses a slice on each pass".into()
+        }
+        Op::Load(view, index) if addresses.of(index) == Address::Scattered && is_small(view) => {
+            "it reads elements of under 4 bytes at scattered places".into()
+        }
+        Op::Load(..) => return None,
+        Op::Store(_, _, value) if function.scalar(value).is_none() => "it stores a tuple".into(),
+        Op::Store(_, index, _) if matches!(addresses.of(index), Address::Stream(_)) => return None,
+        Op::Store(..) => {
+            "it writes at an index that is not the counter plus a fixed amount, so passes may collide".into()
+        }
+        Op::Div(a, _) if function.scalar(a).is_some_and(Scalar::is_int) => "integer division has no vector form".into(),
+        Op::Rem(..) => "`%` has no vector form".into(),
+        Op::For { .. } | Op::Loop { .. } => "it holds another loop".into(),
+        Op::Push(..) => "it appends to a buffer, as deferred IO does".into(),
+        Op::Call(Callee::Host(ref host), _) => format!("it calls `{}`, which runs on the host", host.name()),
+        Op::Call(..) => "it calls a function that is recursive or too large to inline".into(),
+        _ => match op.scalar() {
+            Some(op) if op.is_math() => format!("std's `{}` has no vector form; use `Math::Accurate`", op.name()),
+            Some(_) => return None,
+            None => format!("`{}` has no vector form here", op.name()),
+        },
+    })
+}
