@@ -1,1 +1,78 @@
-//! .
+//! Annotate ordinary Rust functions, transform them with passes, and run them as vector code.
+//!
+//! ```
+//! # #[cfg(feature = "jit")] {
+//! use overdub::overdub;
+//!
+//! #[overdub]
+//! fn damp(x: &[f64], y: &mut [f64]) {
+//!     for i in 0..x.len() {
+//!         y[i] = (-x[i]).exp() * x[i].sin();
+//!     }
+//! }
+//!
+//! let (x, mut y) = (vec![0.5; 1000], vec![0.0; 1000]);
+//! let fast = overdub::jit(damp)?;
+//! fast.call(&x, &mut y)?;
+//! println!("{}", fast.loops()[0]);
+//! # }
+//! # Ok::<(), overdub::Error>(())
+//! ```
+//!
+//! - [`jit`] compiles a function, and [`reflect`] gives its IR as a [`Program`], to which passes apply.
+//! - [`slice_io`] moves a function's printing into a callback.
+//! - [`broadcast`] applies a scalar function over slices, lazily, in one loop.
+//! - A [`Context`] replaces calls inside annotated functions, and can carry passes.
+//!
+//! # Safety
+//! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on what
+//! an annotated function does**. A context can replace any annotated function, and a pass can change it.
+
+#[cfg(feature = "jit")]
+mod broadcast;
+mod context;
+#[cfg(feature = "jit")]
+mod handle;
+mod program;
+mod reflect;
+mod signature;
+#[cfg(feature = "jit")]
+mod sliced;
+
+#[cfg(feature = "jit")]
+pub use broadcast::{Broadcast, Operand, Operands, SlicedBroadcast, broadcast};
+pub use context::Context;
+#[cfg(feature = "jit")]
+pub use handle::{Jit, jit};
+pub use overdub_ir as ir;
+pub use overdub_ir::{Callback, Error, ErrorKind, Location, Math, Op, Pass, Result, Rewrite};
+#[cfg(feature = "jit")]
+pub use overdub_jit::{LoopReport, Obstacle, Options, Vectors};
+pub use overdub_macros::{context, overdub};
+pub use overdub_passes as passes;
+pub use program::{Interpreter, Program, reflect};
+pub use signature::{Arg, Func, Ret, Signature, Untyped};
+#[cfg(feature = "jit")]
+pub use sliced::{Sliced, slice_io};
+
+/// The names that most uses need.
+pub mod prelude {
+    pub use crate::{Context, Op, Pass, Rewrite, overdub, reflect};
+    #[cfg(feature = "jit")]
+    pub use crate::{broadcast, jit, slice_io};
+}
+
+/// What the attributes expand to. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use linkme;
+
+    pub use crate::context::active::{cold, context_is_active, intercept, is_context, refuse_passes};
+    pub use crate::context::plan::{Plan, Replacement, pass};
+    pub use crate::context::site::{Site, finish_call, finish_method, is_replaced, tap, tap_place};
+    pub use crate::reflect::erased::{identity, lend, lend_mut};
+    pub use crate::reflect::registry::{DEFINITIONS, Definition, identity_if_enclosing};
+    pub use crate::reflect::shown::{Shown, count};
+    pub use crate::reflect::syntax;
+    pub use crate::reflect::witness::{Binding, Slot, Witness, beside, conjure, dead, peek, probe};
+}

@@ -1,0 +1,199 @@
+//! A function as static data, from which its IR is built at run time.
+//!
+//! A macro sees no types. So beside the syntax tree it emits a *witness*: a copy of the body that never runs, with probes
+//! around literals, casts, callees and variables. rustc infers the type of each probe, and the run time reads them off.
+
+mod expr;
+mod format;
+mod scope;
+mod statement;
+
+use proc_macro2::TokenStream;
+use quote::{quote, ToTokens};
+use syn::{FnArg, GenericParam, Pat, ReturnType, Safety};
+
+use self::scope::Reflector;
+use crate::annotate::{definition_name, Function};
+use crate::tokens::{allow_all, local, mentions, position, private, replace_self};
+
+/// Stands for `Self` inside the definition, which is a nested item.
+const OWNER: &str = "__OverdubSelf";
+
+/// Why a function has no IR.
+pub struct Refusal {
+    position: TokenStream,
+    what: String,
+    remedy: &'static str,
+}
+
+impl Refusal {
+    fn new(code: impl ToTokens, what: impl Into<String>, remedy: &'static str) -> Refusal {
+        Refusal { position: position(code), what: what.into(), remedy }
+    }
+}
+
+type Reflected<T> = Result<T, Refusal>;
+
+/// The static that describes `function`.
+pub fn definition(function: &Function<'_>) -> TokenStream {
+    let (private, allow, definition, name) = (private(), allow_all(), definition_name(), &function.signature.ident);
+    let nameable = identity_refusal(function).is_none();
+    let tree = match signature_refusal(function).map_or_else(|| reflect(function), Err) {
+        Ok(tree) => quote!(::std::result::Result::Ok(#tree)),
+        Err(Refusal { position, what, remedy }) => {
+            quote!(::std::result::Result::Err(#private::syntax::Refusal { span: #private::syntax::#position, what: #what, remedy: #remedy }))
+        }
+    };
+    let (alias, identity) = match function.owner {
+        _ if !nameable => (None, quote!(::std::option::Option::None)),
+        // The name could also mean another item, if the attribute is on an associated function and not on its block.
+        None => (None, quote!({ struct Inside; #private::identity_if_enclosing::<Inside>(&#name) })),
+        Some(block) => {
+            let (owner, alias) = (&block.self_ty, syn::Ident::new(OWNER, proc_macro2::Span::call_site()));
+            let as_trait = block.trait_.as_ref().map(|(path, _)| quote!(as #path));
+            (
+                Some(quote!(type #alias = #owner;)),
+                replace_self(quote!(::std::option::Option::Some(#private::identity(&<Self #as_trait>::#name))), OWNER),
+            )
+        }
+    };
+    let (file, first_line, text) = source(function);
+    let is_intercepted = function.signature.constness.is_none() && signature_refusal(function).is_none();
+    let (spelling, span, checks_overflow) = (name.to_string(), position(name), checks_overflow());
+    quote! {
+        #allow
+        #[#private::linkme::distributed_slice(#private::DEFINITIONS)]
+        #[linkme(crate = #private::linkme)]
+        static #definition: #private::Definition = {
+            #alias
+            #private::Definition {
+                name: #spelling,
+                file: #file,
+                first_line: #first_line,
+                text: #text,
+                span: #private::syntax::#span,
+                checks_overflow: #checks_overflow,
+                is_intercepted: #is_intercepted,
+                identity: || #identity,
+                tree: #tree,
+            }
+        };
+    }
+}
+
+/// Why the function can't be named as one value from inside its body.
+fn identity_refusal(function: &Function<'_>) -> Option<Refusal> {
+    let signature = function.signature;
+    let has_generic_owner = function.owner.is_some_and(|block| !block.generics.params.is_empty());
+    let has_generics =
+        signature.generics.params.iter().any(|parameter| !matches!(parameter, GenericParam::Lifetime(_)));
+    if has_generic_owner || has_generics || mentions(&signature.inputs, "impl") {
+        return Some(Refusal::new(&signature.ident, "a generic function", "annotate a function with concrete types"));
+    }
+    let needs_owner = signature.receiver().is_some() || mentions(signature, "Self") || mentions(function.body, "Self");
+    (needs_owner && function.owner.is_none())
+        .then(|| Refusal::new(&signature.ident, "an associated function", "put #[overdub] on its `impl` block"))
+}
+
+/// Why calls of the function can't be intercepted, whatever its body.
+pub fn signature_refusal(function: &Function<'_>) -> Option<Refusal> {
+    let signature = function.signature;
+    let has_target_features = function.attributes.iter().any(|attribute| mentions(attribute, "target_feature"));
+    let is_unnamed = |input: &&FnArg| match input {
+        FnArg::Typed(parameter) => {
+            !parameter.attrs.is_empty()
+                || !matches!(&*parameter.pat, Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none())
+        }
+        FnArg::Receiver(_) => true,
+    };
+    let has_opaque_result = mentions(&signature.output, "impl")
+        || matches!(&signature.output, ReturnType::Type(_, ty) if matches!(**ty, syn::Type::Never(_)));
+    identity_refusal(function).or_else(|| {
+        Some(match signature.inputs.iter().find(is_unnamed) {
+            Some(input) => {
+                Refusal::new(input, "this parameter", "take each scalar or slice as a parameter with a plain name")
+            }
+            None if signature.asyncness.is_some() => {
+                Refusal::new(signature.asyncness, "an async function", "move the computation into a plain function")
+            }
+            None if matches!(signature.safety, Safety::Unsafe(_)) || has_target_features => {
+                Refusal::new(&signature.ident, "an unsafe function", "move the safe part into a function of its own")
+            }
+            None if has_opaque_result => {
+                Refusal::new(&signature.output, "this result type", "return a scalar or nothing")
+            }
+            None => return None,
+        })
+    })
+}
+
+/// The `syntax::Function` of `function`.
+fn reflect(function: &Function<'_>) -> Reflected<TokenStream> {
+    let (private, signature, mut reflector) = (private(), function.signature, Reflector::default());
+    let mut parameters = Vec::new();
+    for input in &signature.inputs {
+        let FnArg::Typed(parameter) = input else { unreachable!("a receiver is refused") };
+        let (pattern, ty) = (&parameter.pat, &parameter.ty);
+        let probes = reflector.bind(pattern)?.1;
+        parameters.push(quote!(let #pattern: #ty = #private::conjure(); #probes));
+    }
+    let body = reflector.block(function.body, None)?;
+    let result = match &signature.output {
+        ReturnType::Default => quote!(()),
+        ReturnType::Type(_, ty) => ty.to_token_stream(),
+    };
+    let (witness, result_slot) = (local("witness"), reflector.slot());
+    let (slots, variables, records) = (reflector.slot_names(), &reflector.variables, &reflector.records);
+    let (generics, bounds, result_probe) =
+        (&signature.generics, &signature.generics.where_clause, scope::slot_name(result_slot));
+    let (body_witness, body_node, parameter_count) = (body.witness, body.node, parameters.len());
+    // rustc infers types after `dead()`, but doesn't check borrows there, so the probes can't break the build.
+    let describe = quote!({
+        fn __overdub_describe #generics (#witness: &mut #private::Witness) #bounds {
+            #(let #slots = #private::Slot::new();)*
+            let _ = || -> #result {
+                #private::dead();
+                let _: #result = #private::probe(#result_probe, #private::conjure());
+                #(#parameters)*
+                #body_witness
+            };
+            #(#witness.record(#slots);)*
+            #(#records)*
+        }
+        __overdub_describe
+    });
+    let describe = replace_self(describe, OWNER);
+    // The tree's names are imported only around the tree, so that they can't shadow the user's in the witness.
+    Ok(quote!(#private::syntax::Function {
+        describe: #describe,
+        parameter_count: #parameter_count,
+        result: #result_slot,
+        variables: { use #private::syntax::*; &[#(#variables),*] },
+        body: { use #private::syntax::*; #body_node },
+    }))
+}
+
+/// The file, and the number and text of the function's lines, so that errors can show them where the file is absent.
+fn source(function: &Function<'_>) -> (String, u32, String) {
+    let braces = function.body.brace_token.span.join();
+    let first = function.signature.fn_token.span.start().line.min(braces.start().line).max(1);
+    let contents = braces.local_file().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+    let lines: Vec<&str> = contents.lines().take(braces.end().line).skip(first - 1).collect();
+    (braces.file(), first as u32, lines.join("\n"))
+}
+
+/// Whether the user's crate checks for overflow. No stable `cfg` tells, but the macro runs inside rustc and sees its flags.
+fn checks_overflow() -> TokenStream {
+    let expand = |argument: String| match argument.strip_prefix('@').and_then(|path| std::fs::read_to_string(path).ok())
+    {
+        Some(file) => file.lines().map(str::to_owned).collect(),
+        None => vec![argument],
+    };
+    let setting = |argument: String| {
+        let option = ["-C", "--codegen="].iter().find_map(|prefix| argument.strip_prefix(prefix)).unwrap_or(&argument);
+        let (name, value) = option.split_once('=').unwrap_or((option, "on"));
+        matches!(name, "overflow-checks" | "overflow_checks").then_some(matches!(value, "y" | "yes" | "on" | "true"))
+    };
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).flat_map(expand);
+    arguments.filter_map(setting).next_back().map_or(quote!(::std::cfg!(debug_assertions)), |checks| quote!(#checks))
+}

@@ -1,0 +1,60 @@
+//! Small tools on tokens, and the names that expansions use.
+
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use quote::{quote, ToTokens};
+use syn::Expr;
+
+/// The module that supports expansions.
+pub fn private() -> TokenStream {
+    quote!(::overdub::__private)
+}
+
+/// A local name that the user's code can't see.
+pub fn local(name: &str) -> Ident {
+    Ident::new(&format!("__overdub_{name}"), Span::mixed_site())
+}
+
+/// Silences the lints on a copy of the user's code, which the original has raised already.
+pub fn allow_all() -> TokenStream {
+    quote!(#[allow(warnings, unused, overflowing_literals, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
+}
+
+pub fn mentions(tokens: impl ToTokens, word: &str) -> bool {
+    tokens.into_token_stream().into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == word,
+        TokenTree::Group(group) => mentions(group.stream(), word),
+        _ => false,
+    })
+}
+
+/// `tokens` with `Self` replaced by the name `alias`, for use in a nested item.
+pub fn replace_self(tokens: TokenStream, alias: &str) -> TokenStream {
+    let replace = |token| match token {
+        TokenTree::Ident(ident) if ident == "Self" => Ident::new(alias, ident.span()).into(),
+        TokenTree::Group(group) => {
+            let mut replaced = Group::new(group.delimiter(), replace_self(group.stream(), alias));
+            replaced.set_span(group.span());
+            TokenTree::from(replaced)
+        }
+        token => token,
+    };
+    tokens.into_iter().map(replace).collect()
+}
+
+/// The line, column and width of some code, as a `Span` of the syntax tree.
+pub fn position(code: impl ToTokens) -> TokenStream {
+    let mut spans = code.into_token_stream().into_iter().map(|token| token.span());
+    let first = spans.next().unwrap_or_else(Span::call_site);
+    let (start, end) = (first.start(), spans.last().unwrap_or(first).end());
+    let (line, column) = (start.line as u32, start.column as u32 + 1);
+    let width = if end.line == start.line { end.column.saturating_sub(start.column) as u32 } else { u32::MAX };
+    quote!(Span(#line, #column, #width))
+}
+
+/// `expr` without its parentheses, visible or not.
+pub fn unwrapped(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => unwrapped(expr),
+        _ => expr,
+    }
+}

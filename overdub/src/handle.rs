@@ -1,0 +1,87 @@
+//! Compiled functions.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use overdub_ir::{Argument, Datum, Module, Output, Result};
+use overdub_jit::{Executable, LoopReport, Options};
+
+use crate::signature::with_arities;
+use crate::{Arg, Func, Program, Ret, Signature, Untyped, reflect};
+
+/// Compiles an annotated function with the default [`Options`].
+///
+/// # Errors
+/// Those of [`reflect`].
+pub fn jit<F: Func<S>, S: Signature>(function: F) -> Result<Jit<S>> {
+    reflect(function)?.jit()
+}
+
+impl<S: Signature> Program<S> {
+    /// Compiles the program with the default [`Options`].
+    pub fn jit(&self) -> Result<Jit<S>> {
+        self.jit_with(Options::new())
+    }
+
+    /// Compiles the program.
+    pub fn jit_with(&self, options: Options) -> Result<Jit<S>> {
+        self.check_signature()?;
+        Ok(Jit::new(Arc::new(Executable::compile(&self.module, options)?)))
+    }
+}
+
+/// A compiled function. It runs on the calling thread. Clones share the code, which is freed with the last of them.
+pub struct Jit<S = Untyped> {
+    executable: Arc<Executable>,
+    signature: PhantomData<S>,
+}
+
+impl<S> Jit<S> {
+    pub(crate) fn new(executable: Arc<Executable>) -> Self {
+        Jit { executable, signature: PhantomData }
+    }
+
+    /// For each loop, whether it is vector code, and if not, why.
+    pub fn loops(&self) -> &[LoopReport] {
+        self.executable.loops()
+    }
+
+    /// The IR that was compiled, after optimisation.
+    pub fn optimised(&self) -> &Module {
+        self.executable.module()
+    }
+
+    /// Runs the function on arguments that are checked at run time, with its text going to `output`.
+    pub fn call_untyped(&self, arguments: &mut [Argument<'_>], output: &mut Output<'_>) -> Result<Vec<Datum>> {
+        self.executable.call(arguments, output)
+    }
+}
+
+impl<S> Clone for Jit<S> {
+    fn clone(&self) -> Self {
+        Jit::new(self.executable.clone())
+    }
+}
+
+impl<S> fmt::Debug for Jit<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Jit({})", self.optimised().entry().name())
+    }
+}
+
+macro_rules! call {
+    ($($name:ident $ty:ident $spare:ident)*) => {
+        impl<R: Ret, $($ty: Arg),*> Jit<fn($($ty),*) -> R> {
+            /// Runs the function. It fails where the native one panics, after the same writes.
+            #[allow(clippy::too_many_arguments)]
+            pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
+                let mut result = None;
+                self.executable.call_with(&mut [$($ty::argument($name)),*], &mut Output::Standard, &mut |datum| result = Some(datum))?;
+                Ok(R::from_datum(result))
+            }
+        }
+    };
+}
+
+with_arities!(call);

@@ -1,0 +1,148 @@
+//! A function's IR, ready for passes and back ends.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use overdub_ir::{Argument, Datum, Error, ErrorKind, Math, Module, Output, Pass, Result, interpret, verify};
+
+use crate::reflect::registry::{Callee, module_of};
+use crate::signature::with_arities;
+use crate::{Arg, Context, Func, Ret, Signature, Untyped};
+
+/// The IR of an annotated function and of all that it calls.
+///
+/// # Errors
+/// The function is not annotated, or it or a callee is outside the subset in `docs/subset.md`.
+pub fn reflect<F: Func<S>, S: Signature>(function: F) -> Result<Program<S>> {
+    let callee = Callee::of(&function);
+    Ok(Program { module: module_of(callee)?, origin: Some(callee), signature: PhantomData })
+}
+
+/// A verified [`Module`], with the signature `S` that its handles will have. `Display` gives its IR text.
+///
+/// A pass may change the signature. `S` is checked when a handle is made, and [`cast`](Self::cast) names a new one.
+pub struct Program<S = Untyped> {
+    pub(crate) module: Arc<Module>,
+    /// The function that this is the unchanged IR of.
+    origin: Option<Callee>,
+    signature: PhantomData<S>,
+}
+
+impl Program {
+    /// A program from IR that was built or parsed.
+    pub fn new(module: Module) -> Result<Program> {
+        verify(&module)?;
+        Ok(Program::from_verified(module))
+    }
+}
+
+impl<S: Signature> Program<S> {
+    pub(crate) fn from_verified(module: Module) -> Self {
+        Program { module: Arc::new(module), origin: None, signature: PhantomData }
+    }
+
+    /// The IR.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The program after `pass`.
+    ///
+    /// # Errors
+    /// The pass fails, or makes IR that doesn't verify.
+    pub fn apply(&self, pass: impl Pass) -> Result<Self> {
+        self.module.apply(pass).map(Program::from_verified)
+    }
+
+    /// The program as it runs under the context `C`: with its replacements, and then its passes.
+    ///
+    /// A replacement that takes `self`, or isn't annotated, becomes a host call, which works only inside `C`'s `run`.
+    pub fn under<C: Context>(&self) -> Result<Self> {
+        let Some(origin) = self.origin else {
+            let message = format!(
+                "`{}` has been transformed, so the calls that a context replaces may be gone",
+                self.module.entry().name()
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message).with_help("call `under` directly after `reflect`"));
+        };
+        C::__plan().transform(origin).map(Program::from_verified)
+    }
+
+    /// The same program with another signature, such as `fn(&'static [f64], usize) -> f64`.
+    pub fn cast<T: Signature>(&self) -> Program<T> {
+        Program { module: self.module.clone(), origin: self.origin, signature: PhantomData }
+    }
+
+    /// A handle that runs the program on the reference interpreter, with [`Math::Accurate`].
+    pub fn interpret(&self) -> Result<Interpreter<S>> {
+        self.check_signature()?;
+        Ok(Interpreter { program: self.clone(), math: Math::Accurate })
+    }
+
+    pub(crate) fn check_signature(&self) -> Result<()> {
+        S::expected().map_or(Ok(()), |expected| check_signature(&self.module, &expected))
+    }
+}
+
+pub(crate) fn check_signature(module: &Module, expected: &overdub_ir::Signature) -> Result<()> {
+    let entry = module.entry();
+    if entry.signature() == expected {
+        return Ok(());
+    }
+    let message = format!("`{}` has the signature {}, not {expected}", entry.name(), entry.signature());
+    Err(Error::new(ErrorKind::Mismatch, message).with_help("a pass may have changed it; name the new one with `cast`"))
+}
+
+impl<S> Clone for Program<S> {
+    fn clone(&self) -> Self {
+        Program { module: self.module.clone(), origin: self.origin, signature: PhantomData }
+    }
+}
+
+impl<S> fmt::Display for Program<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.module.fmt(f)
+    }
+}
+
+impl<S> fmt::Debug for Program<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Program({})", self.module.entry().name())
+    }
+}
+
+/// A program on the reference interpreter: slow, and the meaning that every back end is tested against.
+#[derive(Debug)]
+pub struct Interpreter<S = Untyped> {
+    program: Program<S>,
+    math: Math,
+}
+
+impl<S> Interpreter<S> {
+    /// Chooses the math functions. [`Math::Fast`] runs as [`Math::Accurate`], which is within its bounds.
+    #[must_use]
+    pub fn math(self, math: Math) -> Self {
+        Interpreter { math, ..self }
+    }
+
+    /// Runs the program on arguments that are checked at run time, with its text going to `output`.
+    pub fn call_untyped(&self, arguments: &mut [Argument<'_>], output: &mut Output<'_>) -> Result<Vec<Datum>> {
+        interpret(&self.program.module, self.math, arguments, output)
+    }
+}
+
+macro_rules! call {
+    ($($name:ident $ty:ident $spare:ident)*) => {
+        impl<R: Ret, $($ty: Arg),*> Interpreter<fn($($ty),*) -> R> {
+            /// Runs the program. It fails where the native function panics, after the same writes.
+            #[allow(clippy::too_many_arguments)]
+            pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
+                let mut results = self.call_untyped(&mut [$($ty::argument($name)),*], &mut Output::Standard)?;
+                Ok(R::from_datum(results.pop()))
+            }
+        }
+    };
+}
+
+with_arities!(call);
