@@ -1,7 +1,20 @@
 //! The math functions, written once in the IR so that every back end gives the same bits.
+//!
+//! The definitions count on each rounding as written, so nothing may fuse or reassociate their ops afterwards.
+
+mod coefficients;
+mod exp;
+mod float;
+mod huge_angle;
+mod ln;
+mod powf;
+mod powi;
+mod tanh;
+mod trig;
 
 use smallvec::smallvec;
 
+use self::trig::Wave;
 use crate::{Builder, Copier, Expr, Inst, Module, Op, Overflow};
 
 /// How math functions and float arithmetic are computed.
@@ -31,6 +44,15 @@ pub fn expand(module: &Module, math: Math) -> Module {
     })
 }
 
-fn define<'ir>(_ir: &'ir Builder, _op: &Op, _math: Math) -> Option<Expr<'ir>> {
-    None
+fn define<'ir>(ir: &'ir Builder, op: &Op, math: Math) -> Option<Expr<'ir>> {
+    Some(match *op {
+        Op::Exp(x) => exp::exp(ir.value(x), math),
+        Op::Ln(x) => ln::ln(ir.value(x), math),
+        Op::Sin(x) => trig::wave(ir.value(x), Wave::Sin, math),
+        Op::Cos(x) => trig::wave(ir.value(x), Wave::Cos, math),
+        Op::Tanh(x) => tanh::tanh(ir.value(x), math),
+        Op::Powi(x, n) => powi::powi(ir.value(x), ir.value(n)),
+        Op::Powf(x, y) => powf::powf(ir.value(x), ir.value(y), math),
+        _ => return None,
+    })
 }
