@@ -4,7 +4,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::Math;
 use super::coefficients::{ATANH, LN, LN_2, LN_FAST, LOG2, LOG2_FAST, THIRD};
-use super::float::{FRACTION_BITS, Pair, ROUNDER, WIDTH, bits_of, polynomial, unless_rare};
+use super::float::{FRACTION_BITS, Pair, ROUNDER, WIDTH, bits_of, is_single, polynomial, unless_rare};
 use crate::Expr;
 
 /// The argument of a logarithm, sorted into the cases.
@@ -39,7 +39,9 @@ pub fn ln(x: Expr<'_>, math: Math) -> Expr<'_> {
     let square = s * s;
     // 2s = f - s f, so ln m = f - s * slope. That leads with the exact `f`, and shrinks the error of `s`.
     let slope = (-square).mul_add(polynomial(square, if math == Math::Fast { LN_FAST } else { LN }.of(x)), f);
-    let rest = if math == Math::Fast { (-s).mul_add(slope, f) } else { f + (-s).mul_add(slope, k * ln_2_low) };
+    // As an `f32`, ln 2 happens to be close enough that one part of it stays under 1 ULP.
+    let rest =
+        if math == Math::Fast || is_single(x) { (-s).mul_add(slope, f) } else { f + (-s).mul_add(slope, k * ln_2_low) };
     argument.is_ordinary.select(k.mul_add(ln_2, rest), x.lt(0.0).select(x.like(f64::NAN), argument.special))
 }
 

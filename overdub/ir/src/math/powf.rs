@@ -19,6 +19,7 @@ pub fn powf<'ir>(x: Expr<'ir>, y: Expr<'ir>, math: Math) -> Expr<'ir> {
         Some(1.0) => x,
         Some(2.0) => x * x,
         Some(0.5) => x.eq(f64::NEG_INFINITY).select(x.like(f64::INFINITY), x.sqrt().abs()),
+        // `positive_power` doubles the exponent, and an infinite one needs the special cases.
         Some(constant) if (2.0 * constant).is_finite() => with_constant_exponent(x, y, constant, math),
         _ => with_any_exponent(x, y, math),
     }
