@@ -32,7 +32,10 @@ impl Book {
         for _ in 0..count {
             let spot = in_cents(between(20.0, 200.0));
             let strike = in_cents(spot * between(0.7, 1.3));
-            book.push([spot, strike, between(0.0, 0.08), between(0.1, 0.6), between(0.1, 2.0)], between(0.0, 1.0) < 0.5);
+            book.push(
+                [spot, strike, between(0.0, 0.08), between(0.1, 0.6), between(0.1, 2.0)],
+                between(0.0, 1.0) < 0.5,
+            );
         }
         book
     }

@@ -20,7 +20,9 @@ pub fn read(path: &Path) -> Result<(Book, Vec<Option<f64>>), String> {
     let bytes = std::fs::read(path).map_err(|cause| cause.to_string())?;
     let text = decode(&bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     let header = Header::find(&text)?;
-    let is_data = |row: &Row| row.number > header.row.number && row.cells.iter().any(|cell| !cell.is_empty()) && row.cells != header.row.cells;
+    let is_data = |row: &Row| {
+        row.number > header.row.number && row.cells.iter().any(|cell| !cell.is_empty()) && row.cells != header.row.cells
+    };
     let rows: Vec<Row> = rows(&text, header.delimiter).filter(is_data).collect();
     let table = Table { decimal_mark: header.decimal_mark(&rows), header };
     let (mut book, mut prices) = (Book::default(), Vec::new());
@@ -37,9 +39,13 @@ pub fn read(path: &Path) -> Result<(Book, Vec<Option<f64>>), String> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>());
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
     Ok(match bytes {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err("this is a workbook; save it as CSV".into()),
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            return Err("this is a workbook; save it as CSV".into());
+        }
         [0xff, 0xfe, rest @ ..] | rest @ [_, 0, ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] | rest @ [0, _, ..] => utf16(rest, u16::from_be_bytes),
         // What isn't UTF-8 is taken as Windows' Western encoding, in which only the euro sign matters beyond Latin-1.
@@ -57,7 +63,12 @@ struct Row {
 }
 
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
-    let reader = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All).from_reader(text.as_bytes());
+    let reader = ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(text.as_bytes());
     let mut number = 0;
     reader.into_records().map(move |cells| {
         let cells = cells.expect("valid text with any count of fields always reads");
@@ -79,12 +90,19 @@ impl Header {
     /// The first row, under any delimiter, that names the most columns.
     fn find(text: &str) -> Result<Header, String> {
         let candidates = b",;\t|".iter().flat_map(|&delimiter| {
-            rows(text, delimiter).take(HEADER_ROWS).map(move |row| Header { places: COLUMNS.map(|name| places_of(name, &row).next()), row, delimiter })
+            rows(text, delimiter).take(HEADER_ROWS).map(move |row| Header {
+                places: COLUMNS.map(|name| places_of(name, &row).next()),
+                row,
+                delimiter,
+            })
         });
-        let best = candidates.min_by_key(|header| (header.missing().len(), header.row.number)).ok_or("the file is empty")?;
+        let best =
+            candidates.min_by_key(|header| (header.missing().len(), header.row.number)).ok_or("the file is empty")?;
         match &best.missing()[..] {
             [] => {}
-            missing if missing.len() == PRICE => return Err(format!("no row names the columns {}", missing.join(", "))),
+            missing if missing.len() == PRICE => {
+                return Err(format!("no row names the columns {}", missing.join(", ")));
+            }
             missing => return Err(format!("row {}: the header lacks {}", best.row.number, missing.join(", "))),
         }
         match COLUMNS.iter().find(|name| places_of(name, &best.row).count() > 1) {
@@ -114,7 +132,11 @@ impl Header {
 }
 
 fn places_of(name: &str, row: &Row) -> impl Iterator<Item = usize> {
-    row.cells.iter().enumerate().filter(move |(_, cell)| cell.trim_matches(['"', '\u{feff}']).eq_ignore_ascii_case(name)).map(|(place, _)| place)
+    row.cells
+        .iter()
+        .enumerate()
+        .filter(move |(_, cell)| cell.trim_matches(['"', '\u{feff}']).eq_ignore_ascii_case(name))
+        .map(|(place, _)| place)
 }
 
 struct Table {
@@ -135,16 +157,24 @@ impl Table {
     /// A cell past the header means that the row's cells have slipped, as an unquoted decimal comma makes them.
     fn check_width(&self, row: &Row) -> Result<(), String> {
         match row.cells.iter().enumerate().skip(self.header.row.cells.len()).find(|(_, cell)| !cell.is_empty()) {
-            Some((place, cell)) => Err(format!("row {}, column {}: {cell:?} is past the last column of the header", row.number, place + 1)),
+            Some((place, cell)) => {
+                Err(format!("row {}, column {}: {cell:?} is past the last column of the header", row.number, place + 1))
+            }
             None => Ok(()),
         }
     }
 
     fn number(&self, row: &Row, column: usize) -> Result<f64, String> {
         let parse = |mark| number::parse(self.header.cell(row, column), mark);
-        self.decimal_mark.and_then(parse).map(Ok).unwrap_or_else(|| match (parse(DecimalMark::Point), parse(DecimalMark::Comma)) {
-            (Some(a), Some(b)) if a != b => Err(self.problem(row, column, &format!("could be {a} or {b}; use one decimal mark, and no grouping"))),
-            (a, b) => a.or(b).ok_or_else(|| self.problem(row, column, "is not a number")),
+        self.decimal_mark.and_then(parse).map(Ok).unwrap_or_else(|| {
+            match (parse(DecimalMark::Point), parse(DecimalMark::Comma)) {
+                (Some(a), Some(b)) if a != b => Err(self.problem(
+                    row,
+                    column,
+                    &format!("could be {a} or {b}; use one decimal mark, and no grouping"),
+                )),
+                (a, b) => a.or(b).ok_or_else(|| self.problem(row, column, "is not a number")),
+            }
         })
     }
 

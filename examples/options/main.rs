@@ -35,7 +35,9 @@ fn main() -> ExitCode {
     };
     match outcome {
         // Whoever closed the pipe has all that they want.
-        Err(error) if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
+        {
             eprintln!("error: {error}");
             ExitCode::FAILURE
         }
@@ -57,7 +59,8 @@ fn price_file(path: &Path) -> Result<(), Box<dyn Error>> {
 
 fn price_made_up_options() -> Result<(), Box<dyn Error>> {
     let prices = price(&Book::made_up(1_000_000))?;
-    let (mean, highest) = (prices.iter().sum::<f64>() / prices.len() as f64, prices.iter().copied().fold(0.0, f64::max));
+    let (mean, highest) =
+        (prices.iter().sum::<f64>() / prices.len() as f64, prices.iter().copied().fold(0.0, f64::max));
     Ok(writeln!(io::stdout(), "{} options: mean price {mean:.4}, highest {highest:.4}", prices.len())?)
 }
 

@@ -1,4 +1,4 @@
-//! The same source as rustc compiles it, with its warnings buffered as overdub's are.
+//! The model without its attributes, with its warnings buffered as overdub's are.
 
 use std::cell::RefCell;
 
@@ -10,19 +10,24 @@ thread_local! {
 
 macro_rules! println {
     ($($text:tt)*) => {
-        super::WARNINGS.with_borrow_mut(|buffer| std::io::Write::write_fmt(buffer, format_args!("{}\n", format_args!($($text)*))).expect("a Vec takes any write"))
+        WARNINGS.with_borrow_mut(|buffer| std::io::Write::write_fmt(buffer, format_args!("{}\n", format_args!($($text)*))).expect("a Vec takes any write"))
     };
 }
 
-#[expect(clippy::duplicate_mod, reason = "this copy sees the `println!` above")]
-#[path = "model.rs"]
-mod model;
+include!(concat!(env!("OUT_DIR"), "/plain_model.rs"));
 
 /// Prices `book` in a plain loop, and appends the warnings to `warnings`.
 pub fn price(book: &Book, prices: &mut [f64], warnings: &mut Vec<u8>) {
     WARNINGS.with_borrow_mut(|buffer| std::mem::swap(buffer, warnings));
     for (i, price) in prices.iter_mut().enumerate() {
-        *price = model::black_scholes(book.spot[i], book.strike[i], book.rate[i], book.volatility[i], book.years[i], book.is_call[i]);
+        *price = black_scholes(
+            book.spot[i],
+            book.strike[i],
+            book.rate[i],
+            book.volatility[i],
+            book.years[i],
+            book.is_call[i],
+        );
     }
     WARNINGS.with_borrow_mut(|buffer| std::mem::swap(buffer, warnings));
 }

@@ -13,14 +13,22 @@ pub fn parse(cell: &str, mark: DecimalMark) -> Option<f64> {
     let text = cell.replace('\u{2212}', "-").replace(['$', '€', '£', '¥'], "");
     let text = text.trim().trim_start_matches('\'');
     // Accountants put a negative number in parentheses.
-    let (text, sign) = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).map_or((text, 1.0), |text| (text.trim(), -1.0));
+    let (text, sign) =
+        text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).map_or((text, 1.0), |text| (text.trim(), -1.0));
     let (text, scale) = text.strip_suffix('%').map_or((text, 0), |text| (text.trim_end(), -2));
-    let (digits, exponent) = text.split_once(['e', 'E']).map_or(Some((text, 0)), |(digits, exponent)| Some((digits, exponent.parse::<i16>().ok()?)))?;
+    let (digits, exponent) = text
+        .split_once(['e', 'E'])
+        .map_or(Some((text, 0)), |(digits, exponent)| Some((digits, exponent.parse::<i16>().ok()?)))?;
     let (whole, fraction) = digits.split_once(decimal).unwrap_or((digits, ""));
     let groups: Vec<&str> = whole.split([group, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}']).collect();
     let first = groups[0].trim_start_matches(['+', '-']);
     // In India, all groups but the last have two digits.
-    let is_grouped_well = |rest: &[&str], last: &str| (1..=3).contains(&first.len()) && !first.starts_with('0') && last.len() == 3 && rest.iter().all(|group| matches!(group.len(), 2 | 3));
+    let is_grouped_well = |rest: &[&str], last: &str| {
+        (1..=3).contains(&first.len())
+            && !first.starts_with('0')
+            && last.len() == 3
+            && rest.iter().all(|group| matches!(group.len(), 2 | 3))
+    };
     if groups[1..].split_last().is_some_and(|(last, rest)| !is_grouped_well(rest, last)) {
         return None;
     }

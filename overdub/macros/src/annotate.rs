@@ -9,7 +9,7 @@ use syn::{
     parse_quote, Attribute, Block, Error, ImplItem, Item, ItemImpl, Result, Signature, Token, TraitItemFn, Type,
 };
 
-use crate::tokens::private;
+use crate::tokens::{mentions, private};
 use crate::{dispatch, reflect};
 
 /// A function with a body, wherever it is declared.
@@ -25,7 +25,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     let contexts = parse_contexts(arguments)?;
     match syn::parse2(item.clone())? {
         Item::Fn(mut function) => {
-            annotate(&function.attrs, &function.sig, &mut function.block, None, &contexts);
+            annotate(&mut function.attrs, &function.sig, &mut function.block, None, &contexts);
             Ok(function.into_token_stream())
         }
         Item::Impl(mut block) => {
@@ -55,7 +55,7 @@ pub fn annotate_impl(block: &mut ItemImpl, shared: Option<&[Type]>) -> Result<()
             contexts.get_or_insert_default().extend(own);
         }
         if let Some(contexts) = contexts {
-            annotate(&function.attrs, &function.sig, &mut function.block, Some(block), &contexts);
+            annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &contexts);
         }
     }
     block.items = items;
@@ -67,7 +67,7 @@ pub fn is_overdub(attribute: &Attribute) -> bool {
 }
 
 fn annotate(
-    attributes: &[Attribute],
+    attributes: &mut Vec<Attribute>,
     signature: &Signature,
     body: &mut Block,
     owner: Option<&ItemImpl>,
@@ -80,6 +80,12 @@ fn annotate(
     let (definition, (entry, statements)) = (reflect::definition(&function), dispatch::instrument(&function));
     let start: Block = parse_quote!({ #(#checks)* #definition #entry });
     body.stmts = start.stmts.into_iter().chain(statements).collect();
+    // rustc inlines a small function across crates only while it calls nothing, and the entry check is a call.
+    let chooses =
+        |attribute: &Attribute| ["inline", "no_mangle", "export_name"].iter().any(|name| mentions(attribute, name));
+    if !attributes.iter().any(chooses) {
+        attributes.push(parse_quote!(#[inline]));
+    }
 }
 
 /// The name of the static that holds a function's definition.

@@ -8,7 +8,10 @@ use quote::{quote, ToTokens};
 use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
-use syn::{parse_quote, Block, Expr, ExprCall, ExprMethodCall, FnArg, Item, Macro, Pat, Stmt, Token, Type, UnOp};
+use syn::{
+    parse_quote, Block, Expr, ExprCall, ExprMethodCall, FnArg, Ident, Item, Macro, Pat, PatType, Signature, Stmt,
+    Token, Type, UnOp,
+};
 
 use crate::annotate::{definition_name, Function};
 use crate::reflect::signature_refusal;
@@ -36,28 +39,44 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Vec<Stmt>) {
             quote!(if let ::std::option::Option::Some(#result) = #private::intercept(&#definition, [#(#arguments),*]) { return #result; })
         }
     };
-    let entry =
-        |twin: TokenStream| quote!(#allow if #private::context_is_active() { #private::cold(); #intercept #twin });
+    let entry = |under_context: TokenStream| quote!(#allow if #private::context_is_active() { #private::cold(); #under_context });
     let (mut instrumented, mut sites) = (function.body.clone(), Sites(0));
     // Unsafe code may rely on what a call returns.
     if !mentions(function.body, "unsafe") && !mentions(function.signature, "unsafe") {
         sites.visit_block_mut(&mut instrumented);
     }
-    match sites.0 {
-        0 => (entry(TokenStream::new()), plain),
-        _ if can_duplicate(function) => (entry(quote!(return #instrumented;)), plain),
-        _ => (entry(TokenStream::new()), instrumented.stmts),
+    if !can_duplicate(function) {
+        return (entry(intercept), instrumented.stmts);
+    }
+    // Out of line, the twin doesn't count against the plain body when LLVM decides what to inline.
+    let twin = if can_outline(function) {
+        let (name, signature) = (local("twin"), function.signature);
+        let twin = Signature { ident: name.clone(), abi: None, ..signature.clone() };
+        let (arguments, statements) = (signature.inputs.iter().map(|input| parameter(input).0), &instrumented.stmts);
+        let track_caller = function.attributes.iter().filter(|attribute| attribute.path().is_ident("track_caller"));
+        quote!(#(#track_caller)* #[cold] #[inline(never)] #twin { #intercept #(#statements)* } return #name(#(#arguments),*);)
+    } else if sites.0 > 0 {
+        quote!(#intercept return #instrumented;)
+    } else {
+        intercept
+    };
+    (entry(twin), plain)
+}
+
+fn can_outline(function: &Function<'_>) -> bool {
+    signature_refusal(function).is_none() && !mentions(function.signature, "Self") && !mentions(function.body, "Self")
+}
+
+/// The name and type of a parameter, in a signature that is not refused.
+fn parameter(input: &FnArg) -> (&Ident, &Type) {
+    match input {
+        FnArg::Typed(PatType { pat, ty, .. }) if let Pat::Ident(binding) = &**pat => (&binding.ident, ty),
+        _ => unreachable!("other parameters are refused"),
     }
 }
 
-fn lend(parameter: &FnArg) -> TokenStream {
-    let private = private();
-    let FnArg::Typed(parameter) = parameter else { unreachable!("a receiver is refused") };
-    let name = match &*parameter.pat {
-        Pat::Ident(binding) => &binding.ident,
-        _ => unreachable!("other patterns are refused"),
-    };
-    let mut ty = &*parameter.ty;
+fn lend(input: &FnArg) -> TokenStream {
+    let (private, (name, mut ty)) = (private(), parameter(input));
     while let Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) = ty {
         ty = elem;
     }

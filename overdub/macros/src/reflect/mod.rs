@@ -10,7 +10,7 @@ mod statement;
 
 use proc_macro2::TokenStream;
 use quote::{quote, ToTokens};
-use syn::{FnArg, GenericParam, Pat, ReturnType, Safety};
+use syn::{FnArg, GenericParam, ItemImpl, Pat, ReturnType, Safety};
 
 use self::scope::Reflector;
 use crate::annotate::{definition_name, Function};
@@ -90,9 +90,30 @@ fn identity_refusal(function: &Function<'_>) -> Option<Refusal> {
     if has_generic_owner || has_generics || mentions(&signature.inputs, "impl") {
         return Some(Refusal::new(&signature.ident, "a generic function", "annotate a function with concrete types"));
     }
-    let needs_owner = signature.receiver().is_some() || mentions(signature, "Self") || mentions(function.body, "Self");
-    (needs_owner && function.owner.is_none())
-        .then(|| Refusal::new(&signature.ident, "an associated function", "put #[overdub] on its `impl` block"))
+    let refuse = |what, remedy| Some(Refusal::new(&signature.ident, what, remedy));
+    let mentions_self = mentions(signature, "Self") || mentions(function.body, "Self");
+    match function.owner {
+        None if signature.receiver().is_some() || mentions_self => {
+            refuse("an associated function", "put #[overdub] on its `impl` block")
+        }
+        Some(block)
+            if !is_aliasable(block) || (mentions_self && (block.trait_.is_some() || has_bare_self(function))) =>
+        {
+            refuse("this use of `Self`", "move the computation into a free function")
+        }
+        _ => None,
+    }
+}
+
+/// Whether a type alias can name the block's type and trait.
+fn is_aliasable(block: &ItemImpl) -> bool {
+    let (owner, trait_path) = (&block.self_ty, block.trait_.as_ref().map(|(path, _)| path));
+    !quote!(#owner #trait_path).to_string().contains(['\'', '&'])
+}
+
+/// Whether `Self` is used other than in `Self::name`. An alias can't stand for it as a constructor.
+fn has_bare_self(Function { signature, body, .. }: &Function<'_>) -> bool {
+    quote!(#signature #body).to_string().replace("Self ::", "").replace("Self::", "").contains("Self")
 }
 
 /// Why calls of the function can't be intercepted, whatever its body.
