@@ -183,16 +183,8 @@ impl Graph {
                 node.args.iter().for_each(|arg| is_live[arg.index()] = true);
             }
         }
-        let (mut places, mut nodes) = (Vec::new(), Vec::new());
-        for (mut node, is_live) in self.nodes.into_iter().zip(is_live) {
-            places.push(NodeId(nodes.len() as u32));
-            if is_live {
-                node.args.iter_mut().for_each(|arg| *arg = places[arg.index()]);
-                nodes.push(node);
-            }
-        }
-        let stores = stores.into_iter().map(|(stream, value)| (stream, places[value.index()])).collect();
-        Body { lane_bits: self.lane_bits, nodes, stores }
+        let live: Vec<usize> = (0..self.nodes.len()).filter(|&index| is_live[index]).collect();
+        Body { lane_bits: self.lane_bits, nodes: self.nodes, stores }.reordered(&live)
     }
 }
 
@@ -204,6 +196,19 @@ pub struct Body {
 }
 
 impl Body {
+    /// The nodes at the indices in `order`, which has each after its operands.
+    pub fn reordered(&self, order: &[usize]) -> Body {
+        let mut places = vec![NodeId(0); self.nodes.len()];
+        order.iter().zip(0..).for_each(|(&index, place)| places[index] = NodeId(place));
+        let moved =
+            |Node { op, args }: &Node| Node { op: *op, args: args.iter().map(|arg| places[arg.index()]).collect() };
+        Body {
+            lane_bits: self.lane_bits,
+            nodes: order.iter().map(|&index| moved(&self.nodes[index])).collect(),
+            stores: self.stores.iter().map(|&(stream, value)| (stream, places[value.index()])).collect(),
+        }
+    }
+
     pub fn fits_its_lanes(&self) -> bool {
         self.nodes.iter().all(|node| node.op != LaneOp::TooWide)
     }

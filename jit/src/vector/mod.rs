@@ -13,6 +13,7 @@ pub mod launch;
 mod lower;
 mod obstacle;
 pub mod routine;
+mod schedule;
 
 use overdub_ir::{Function, Inst, Op, Value};
 

@@ -32,22 +32,22 @@ pub struct Code {
     pub frame_bytes: u32,
     /// The iterations in a block.
     pub block: u32,
-    /// The stores and copies in the loop that exist only because registers ran out.
+    /// The stores in the loop that exist only because registers ran out.
     spills: usize,
     instructions: usize,
 }
 
+/// A longer loop would overflow the CPU's cache of decoded instructions.
+const LONGEST_INTERLEAVED: usize = 4096;
+
 /// The wide and the edge routine of `body`.
 pub fn compile(body: &Body, isa: Isa) -> [Code; 2] {
     let lanes = isa.vector_bytes() * 8 / body.lane_bits;
+    let wide = |vectors: usize| emit(&Routine::wide(&body.scheduled(vectors), lanes, vectors as u32), isa);
     // More vectors hide more latency, until their spills cost more than that gains.
-    let is_worthwhile = |code: &Code| code.spills * 8 <= code.instructions;
-    let mut interleaved = [4, 2]
-        .into_iter()
-        .filter(|vectors| body.cost() * vectors <= 4096)
-        .map(|vectors| emit(&Routine::wide(body, lanes, vectors as u32), isa));
-    let wide = interleaved.find(is_worthwhile).unwrap_or_else(|| emit(&Routine::wide(body, lanes, 1), isa));
-    [wide, emit(&Routine::edge(body, lanes), isa)]
+    let mut interleaved = [4, 2].into_iter().filter(|vectors| body.cost() * vectors <= LONGEST_INTERLEAVED).map(wide);
+    let wide = interleaved.find(|code| code.spills * 5 <= code.instructions).unwrap_or_else(|| wide(1));
+    [wide, emit(&Routine::edge(&body.scheduled(1), lanes), isa)]
 }
 
 fn emit(routine: &Routine, isa: Isa) -> Code {
