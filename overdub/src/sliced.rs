@@ -63,13 +63,10 @@ impl<S> Sliced<S> {
     ///
     /// # Errors
     /// If the function fails, [`Error::take_io`](crate::Error::take_io) gives the IO from before the failure.
-    pub fn call_untyped<'a>(
-        &self,
-        arguments: impl IntoIterator<Item = Argument<'a>>,
-    ) -> Result<(Vec<Datum>, Callback)> {
+    pub fn call_untyped(&self, arguments: &mut [Argument<'_>]) -> Result<(Vec<Datum>, Callback)> {
         let mut log = Array::U64(Vec::new());
-        let mut arguments: Vec<Argument<'_>> = arguments.into_iter().collect();
-        arguments.push(Argument::Buffer(&mut log));
+        let mut arguments: Vec<_> =
+            arguments.iter_mut().map(Argument::reborrow).chain([Argument::Buffer(&mut log)]).collect();
         let outcome = self.compute.call(&mut arguments, &mut Output::Standard);
         let replay = self.replay.clone();
         let io = Callback::new(move |output| replay.call(&mut [Argument::Slice(log.as_slice())], output).map(drop));
@@ -101,7 +98,7 @@ macro_rules! call {
             /// If the function fails, [`Error::take_io`](crate::Error::take_io) gives the IO from before the failure.
             #[allow(clippy::too_many_arguments)]
             pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<(R, Callback)> {
-                let (mut results, io) = self.call_untyped([$($ty::argument($name)),*])?;
+                let (mut results, io) = self.call_untyped(&mut [$($ty::argument($name)),*])?;
                 Ok((R::from_datum(results.pop()), io))
             }
         }

@@ -1,10 +1,12 @@
 use std::collections::HashSet;
 
 use overdub_ir::{
-    Copier, EffectTable, FunctionId, Inst, Module, Op, Pass, Region, Result, Transform, Value, Values, Verbatim,
+    Copier, EffectTable, FunctionId, Inst, Module, Op, Overflow, Pass, Region, Result, Transform, Value, Values,
 };
 
 /// Moves pure work that is the same on every pass of a loop to before the loop. Unlikely arms keep theirs.
+///
+/// Arithmetic that may overflow is computed before the loop too, wrapping, and only its check stays in place.
 #[derive(Clone, Copy, Debug)]
 pub struct Hoist;
 
@@ -16,15 +18,23 @@ impl Pass for Hoist {
     fn run(&self, module: &Module) -> Result<Module> {
         let effects = &EffectTable::new(module);
         Ok(module.map(|id, function| {
-            function.transform(&mut Hoister { effects, id, hoisted: vec![false; function.inst_count()] })
+            function.transform(&mut Hoister { effects, id, places: vec![Place::Loop; function.inst_count()] })
         }))
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Loop,
+    Before,
+    /// The result comes from before the loop, and the overflow check is still in it.
+    Split,
 }
 
 struct Hoister<'a> {
     effects: &'a EffectTable,
     id: FunctionId,
-    hoisted: Vec<bool>,
+    places: Vec<Place>,
 }
 
 impl Hoister<'_> {
@@ -34,13 +44,16 @@ impl Hoister<'_> {
         varying.extend(function.params(region));
         for &inst in function.insts(region) {
             let op = function.op(inst);
-            if self.hoisted[inst.index()] {
+            if self.places[inst.index()] != Place::Loop {
                 continue;
             }
             let is_invariant = op.operands().iter().all(|operand| !varying.contains(operand));
-            if is_invariant && op.regions().is_empty() && self.effects.of(self.id, inst).is_empty() {
-                copier.visit(inst, &mut Verbatim);
-                self.hoisted[inst.index()] = true;
+            let is_pure = op.regions().is_empty() && self.effects.of(self.id, inst).is_empty();
+            if is_invariant && (is_pure || function.overflow(inst) == Overflow::Fail) {
+                copier.adopt(inst);
+                copier.builder().set_overflow(Overflow::Wrap);
+                copier.bind(function.results(inst), &copier.builder().push(copier.op(inst)));
+                self.places[inst.index()] = if is_pure { Place::Before } else { Place::Split };
                 continue;
             }
             varying.extend(function.results(inst));
@@ -55,7 +68,10 @@ impl Hoister<'_> {
 
 impl Transform for Hoister<'_> {
     fn inst(&mut self, copier: &Copier<'_>, inst: Inst) -> Option<Values> {
-        if self.hoisted[inst.index()] {
+        if self.places[inst.index()] == Place::Split {
+            copier.builder().push(copier.op(inst));
+        }
+        if self.places[inst.index()] != Place::Loop {
             return Some(copier.get_all(copier.source().results(inst)));
         }
         if let Op::For { body, .. } | Op::Loop { body, .. } = copier.source().op(inst) {

@@ -95,6 +95,16 @@ pub enum Argument<'a> {
 }
 
 impl Argument<'_> {
+    /// The same argument, borrowed for a shorter time.
+    pub fn reborrow(&mut self) -> Argument<'_> {
+        match self {
+            Argument::Value(datum) => Argument::Value(datum.clone()),
+            Argument::Slice(slice) => Argument::Slice(*slice),
+            Argument::SliceMut(slice) => Argument::SliceMut(slice.reborrow()),
+            Argument::Buffer(array) => Argument::Buffer(array),
+        }
+    }
+
     /// Checks `arguments` against the parameters of `function`.
     #[inline]
     pub fn check(arguments: &[Argument<'_>], function: &Function) -> Result<()> {
@@ -236,6 +246,10 @@ macro_rules! primitives {
             #[inline]
             pub fn as_mut_ptr(&mut self) -> *mut u8 {
                 match self { $(Self::$variant(items) => items.as_mut_ptr().cast()),* }
+            }
+
+            fn reborrow(&mut self) -> SliceMut<'_> {
+                match self { $(Self::$variant(items) => SliceMut::$variant(items)),* }
             }
 
             pub(crate) fn set(&mut self, index: usize, value: Literal) {

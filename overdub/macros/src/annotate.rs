@@ -10,7 +10,7 @@ use syn::{
 };
 
 use crate::tokens::{mentions, private};
-use crate::{dispatch, reflect};
+use crate::{dispatch, groups, reflect};
 
 /// A function with a body, wherever it is declared.
 pub struct Function<'a> {
@@ -54,8 +54,9 @@ pub fn annotate_impl(block: &mut ItemImpl, shared: Option<&[Type]>) -> Result<()
                 attribute.meta.require_list().map_or(Ok(Vec::new()), |list| parse_contexts(list.tokens.clone()))?;
             contexts.get_or_insert_default().extend(own);
         }
-        if let Some(contexts) = contexts {
-            annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &contexts);
+        match contexts {
+            Some(contexts) => annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &contexts),
+            None => groups::make_visible(&mut function.block),
         }
     }
     block.items = items;
@@ -73,6 +74,7 @@ fn annotate(
     owner: Option<&ItemImpl>,
     contexts: &[Type],
 ) {
+    groups::make_visible(body);
     let function = Function { attributes, signature, body, owner };
     let private = private();
     let checks =

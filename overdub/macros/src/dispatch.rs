@@ -52,9 +52,11 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Vec<Stmt>) {
     let twin = if can_outline(function) {
         let (name, signature) = (local("twin"), function.signature);
         let twin = Signature { ident: name.clone(), abi: None, ..signature.clone() };
-        let (arguments, statements) = (signature.inputs.iter().map(|input| parameter(input).0), &instrumented.stmts);
+        let arguments = signature.inputs.iter().map(|input| parameter(input).0);
+        // The body keeps its own braces, whose edition says when the temporaries of its tail are dropped.
+        instrumented.stmts.insert(0, parse_quote!(#intercept));
         let track_caller = function.attributes.iter().filter(|attribute| attribute.path().is_ident("track_caller"));
-        quote!(#(#track_caller)* #[cold] #[inline(never)] #twin { #intercept #(#statements)* } return #name(#(#arguments),*);)
+        quote!(#(#track_caller)* #[cold] #[inline(never)] #twin #instrumented return #name(#(#arguments),*);)
     } else if sites.0 > 0 {
         quote!(#intercept return #instrumented;)
     } else {

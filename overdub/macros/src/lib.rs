@@ -3,6 +3,7 @@
 mod annotate;
 mod context;
 mod dispatch;
+mod groups;
 mod reflect;
 mod tokens;
 

@@ -137,8 +137,8 @@ impl<T: Primitive> SlicedBroadcast<'_, T> {
 
     /// Computes the column into `output`.
     pub fn eval_into(&self, output: &mut [T]) -> Result<Callback> {
-        let (shape, arguments) = self.0.prepare(output)?;
-        Ok(cache::sliced(shape, self.0.options)?.call_untyped(arguments)?.1)
+        let (shape, mut arguments) = self.0.prepare(output)?;
+        Ok(cache::sliced(shape, self.0.options)?.call_untyped(&mut arguments)?.1)
     }
 
     /// The compiled loop, whose [`loops`](Sliced::loops) says whether it is vector code.
