@@ -1,0 +1,117 @@
+//! The example programs, run as a user runs them.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::backends::widths;
+use crate::support::data_file;
+
+struct Run {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn run(example: &str, arguments: &[&Path], vectors: &str) -> Run {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["run", "--quiet", "--example", example])
+        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .arg("--")
+        .args(arguments);
+    let output = cargo.env("OVERDUB_VECTORS", vectors).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { status: output.status.code().unwrap(), stdout, stderr }
+}
+
+fn options_on(name: &str, contents: impl AsRef<[u8]>) -> Run {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    std::fs::write(&path, contents).unwrap();
+    run("options", &[&path], "")
+}
+
+#[test]
+fn options_matches_the_reference_prices_with_the_same_bits_at_every_width() {
+    let Some(path) = data_file("options.csv") else { return };
+    let text = std::fs::read_to_string(&path).unwrap();
+    let expected: Vec<f64> = text.lines().skip(1).map(|row| row.rsplit(',').next().unwrap().parse().unwrap()).collect();
+    let runs: Vec<Run> = widths().iter().map(|width| run("options", &[&path], &width.to_string())).collect();
+    let prices: Vec<f64> = runs[0].stdout.lines().map(|price| price.parse().unwrap()).collect();
+    assert_eq!(prices.len(), 1000);
+    assert!(prices.iter().zip(expected).all(|(price, expected)| (price - expected).abs() < 1e-4));
+    for (width, run) in widths().iter().zip(&runs).skip(1) {
+        assert!(
+            run.stdout == runs[0].stdout && run.stderr.contains(&format!("is vector code: {width}")),
+            "{}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
+fn options_warns_about_a_few_of_its_made_up_rows() {
+    let Run { status, stdout, stderr } = run("options", &[], "");
+    assert!(status == 0 && stdout.starts_with("1000000 options: mean price "), "{stdout}");
+    assert!((1_000..10_000).contains(&stderr.lines().filter(|line| line.starts_with("warning: deep")).count()));
+}
+
+const PLAIN: &str =
+    "spot,strike,rate,volatility,years,kind\n1042.5,1000,0.1,0.2,0.5,C\n10,100,-0.01,0.2,0.5,C\n100,10,0.05,0.2,1,P\n";
+
+#[test]
+fn options_reads_files_as_spreadsheets_save_them() {
+    let plain = options_on("plain.csv", PLAIN);
+    assert!((plain.stdout.lines().next().unwrap().parse::<f64>().unwrap() - 113.199).abs() < 0.01, "{}", plain.stdout);
+    let warnings: Vec<&str> =
+        plain.stderr.lines().filter_map(|line| line.strip_prefix("warning: deep out of the money: ")).collect();
+    assert_eq!(warnings, ["spot 10, strike 100", "spot 100, strike 10"]);
+
+    let german = "\u{feff}Optionen, Dezember;;;;;;\r\n\r\nKIND;Note;Years;Volatility;Rate;Strike;Spot\r\ncall;\"a;b\";0,5;20%;0,1;1.000;1.042,50\r\n;;;;;;\r\n\
+                  c;;0,5;0,2;-1 %;100;10\r\n\r\n Put ;;1;0,2;5E-2;10;100\r\n";
+    let unicode_text = "\u{feff}"
+        .encode_utf16()
+        .chain(PLAIN.replace(',', "\t").encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect::<Vec<_>>();
+    let formatted = PLAIN.replace("1042.5,1000", "\"$1,042.50\",\"1,000\"").replace('\n', "\r");
+    for (name, contents) in
+        [("german.csv", german.as_bytes()), ("unicode.txt", &unicode_text), ("formatted.csv", formatted.as_bytes())]
+    {
+        let run = options_on(name, contents);
+        assert_eq!(run.stdout, plain.stdout, "{name}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn options_names_the_row_and_column_of_a_bad_cell() {
+    let header = "Title\n\nspot,strike,rate,volatility,years,kind\n";
+    let cases = [
+        (format!("{header}1,1,0,1,1,C\n\n\n1,abc,0,1,1,C"), "row 7, column 2 (strike): \"abc\" is not a number"),
+        (format!("{header}1,1,NaN,1,1,C"), "row 4, column 3 (rate): \"NaN\" is not a number"),
+        (format!("{header}1,1,0,-0.2,1,C"), "row 4, column 4 (volatility): \"-0.2\" must be above zero"),
+        (format!("{header}1,1,0,1"), "row 4, column 5 (years): an empty cell is not a number"),
+        (format!("{header}1,1,0,1,1,X"), "row 4, column 6 (kind): \"X\" is not C (call) or P (put)"),
+        (format!("{header}1,5,1,0,1,1,C"), "row 4, column 7: \"C\" is past the last column of the header"),
+        (
+            header.replace(',', ";") + "1.234;1;0;1;1;C",
+            "row 4, column 1 (spot): \"1.234\" could be 1.234 or 1234; use one decimal mark, and no grouping",
+        ),
+        (header.replace("rate,", ""), "row 3: the header lacks rate"),
+        (header.replace("kind", "kind,Spot"), "row 3: the header has two columns named spot"),
+        (header.into(), "there are no options below the header"),
+        (String::new(), "the file is empty"),
+    ];
+    for (contents, message) in cases {
+        let Run { status, stdout, stderr } = options_on("bad.csv", contents);
+        assert!((status, &*stdout) == (1, "") && stderr.ends_with(&format!("bad.csv: {message}\n")), "{stderr}");
+    }
+    assert_eq!(run("options", &[Path::new("no such file")], "").status, 1);
+    assert_eq!(run("options", &[Path::new("a"), Path::new("b")], "").status, 2);
+}
+
+#[test]
+fn whole_chain_runs() {
+    let Run { status, stdout, stderr } = run("whole_chain", &[], "128");
+    assert_eq!(status, 0, "{stderr}");
+    crate::support::snapshot("whole_chain", stdout);
+}

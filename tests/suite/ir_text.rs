@@ -1,0 +1,113 @@
+//! The text form: what it looks like, and what bad text gets.
+
+use overdub::ir::{MAX_NESTING, Module};
+use overdub::{ErrorKind, Program, overdub, reflect};
+
+use crate::support::snapshot;
+
+#[overdub]
+fn clipped_sum(x: &[f32], limit: f32) -> f32 {
+    let mut sum = 0.0;
+    for i in 0..x.len() {
+        if x[i] > limit {
+            println!("clipped {i}");
+        }
+        sum += x[i].min(limit);
+    }
+    while sum > 100.0 {
+        sum = halve(sum);
+    }
+    sum
+}
+
+#[overdub]
+fn halve(x: f32) -> f32 {
+    x / 2.0
+}
+
+#[test]
+fn reflected_ir_reads_well() {
+    snapshot("reflected_ir", format!("{:#}", reflect(clipped_sum).unwrap()));
+}
+
+#[test]
+fn version_1_still_opens_whole() {
+    let text = include_str!("version_1.ir");
+    assert_eq!(text.parse::<Module>().unwrap().to_string(), text);
+}
+
+#[test]
+fn a_parsed_host_function_says_that_it_has_no_code() {
+    let program = Program::new(reflect(clipped_sum).unwrap().to_string().parse().unwrap()).unwrap();
+    let error = program.cast::<fn(&'static [f32], f32) -> f32>().jit().unwrap().call(&[2.0], 1.0).unwrap_err();
+    assert_eq!(error.message(), "the host function `println!` has no code, because it was read from text");
+}
+
+#[test]
+fn windows_line_ends_a_byte_order_mark_and_comments_are_read() {
+    let text = include_str!("version_1.ir");
+    let saved = format!("\u{feff}// saved on Windows\r\n{}", text.replace('\n', "\t\r\n"));
+    assert_eq!(saved.parse::<Module>().unwrap().to_string(), text);
+}
+
+#[test]
+fn bad_text_gets_a_located_message() {
+    let body = |body: &str| format!("overdub-ir 1\nfn @f(%a: i32, %b: f64) -> () {{\n{body}\n}}");
+    let texts = [
+        String::new(),
+        "overdub-ir 2".into(),
+        "overdub-ir 1".into(),
+        body("%c = add %a, %b"),
+        body("%c = add %a"),
+        body("%c = frobnicate %a"),
+        body("%c = add %a, %missing"),
+        body("%a = neg %a"),
+        body("neg %a"),
+        body("%c = const u8 256"),
+        body("%c = const char 55296"),
+        body("call @g"),
+        body("assert \"unfinished %a"),
+        body("yield %a"),
+        body("%c = lt %a, %a\nif %c {\n%d = neg %a\n} else {\n}\n%e = neg %d"),
+    ];
+    snapshot("parse_errors", texts.map(|text| text.parse::<Module>().unwrap_err().to_string()).join("\n\n"));
+}
+
+#[test]
+fn damaged_text_never_panics() {
+    let (text, mut random) = (include_str!("version_1.ir"), fastrand::Rng::with_seed(7));
+    let pieces: Vec<&str> = text.split_inclusive([' ', '\n', '(', ')', '%', '"']).collect();
+    let mut refused = 0;
+    for _ in 0..3000 {
+        let mut damaged = pieces.clone();
+        for _ in 0..random.u8(1..3) {
+            let place = random.usize(..damaged.len());
+            damaged[place] = if random.bool() { pieces[random.usize(..pieces.len())] } else { "" };
+        }
+        match damaged.concat().parse::<Module>() {
+            Ok(module) => assert_eq!(module.to_string().parse::<Module>().unwrap().to_string(), module.to_string()),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!((2000..3000).contains(&refused));
+}
+
+fn nested_branches(depth: usize) -> String {
+    let (open, close) = ("if %c {\nstore %x, %i, %i\n".repeat(depth), "} else {\n}\n".repeat(depth));
+    format!(
+        "overdub-ir 1\nfn @f(%c: bool, %x: &mut [u64]) -> () {{\n%zero = const u64 0\n%n = len %x\nfor %zero, %n (%i: u64) {{\n{open}{close}}}\n}}"
+    )
+}
+
+#[test]
+fn nesting_works_to_its_limit_and_is_refused_beyond() {
+    let program = Program::new(nested_branches(MAX_NESTING - 1).parse().unwrap()).unwrap();
+    let mut x = [0; 100];
+    program.cast::<fn(bool, &'static mut [u64])>().jit().unwrap().call(true, &mut x).unwrap();
+    assert_eq!(x[99], 99);
+    assert_eq!(nested_branches(100_000).parse::<Module>().unwrap_err().kind(), ErrorKind::Parse);
+    assert_eq!(
+        format!("overdub-ir 1\nfn @f(%a: {}", "(".repeat(100_000)).parse::<Module>().unwrap_err().kind(),
+        ErrorKind::Parse
+    );
+}

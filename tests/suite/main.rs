@@ -1,0 +1,20 @@
+//! The tests of the public API. They are one binary, since each binary takes a while to link.
+
+mod broadcast;
+mod conformance;
+mod contexts;
+mod examples;
+mod failures;
+mod generated;
+mod handles;
+mod ir_text;
+mod math;
+mod memory;
+mod operators;
+mod passes;
+mod reflection;
+mod refusals;
+mod slice_io;
+mod support;
+mod transparency;
+mod vector_loops;

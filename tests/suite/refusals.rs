@@ -1,0 +1,108 @@
+//! Code outside the subset builds and runs. Asking for its IR gives the user's line and a remedy.
+
+use overdub::{Error, ErrorKind, Func, Signature, overdub, reflect};
+
+use crate::support::snapshot;
+
+fn refusal<S: Signature>(function: impl Func<S>) -> Error {
+    let error = reflect(function).unwrap_err();
+    assert!(error.kind() == ErrorKind::Unsupported && error.help().is_some());
+    error
+}
+
+fn unannotated(x: f64) -> f64 {
+    x
+}
+
+trait Fake {
+    fn sin(&self) -> f64 {
+        42.0
+    }
+}
+
+impl Fake for f64 {}
+
+const TABLE: [f64; 2] = [1.0, 2.0];
+
+/// Each case is a body over `x: &[f64]`, and its native result on `[2.0]`.
+macro_rules! cases {
+    ($($x:ident $body:block => $expected:expr;)*) => {
+        [$({
+            #[overdub]
+            fn case($x: &[f64]) -> f64 $body
+            assert_eq!(case(&[2.0]), $expected);
+            refusal(case)
+        }),*]
+    };
+}
+
+#[test]
+#[rustfmt::skip]
+#[allow(clippy::all, reason = "these forms are under test")]
+fn each_refusal_points_at_its_cause() {
+    let errors = cases! {
+        x { 1.0 + unannotated(x[0]) } => 3.0;
+        x { x[0].cbrt().floor() } => 1.0;
+        x { x.iter().sum() } => 2.0;
+        x { match x.len() { 0 => 0.0, _ => 1.0 } } => 1.0;
+        x { let pair = (x[0], 1.0); pair.0 } => 2.0;
+        x { let double = |a: f64| a * 2.0; double(x[0]) } => 4.0;
+        x { TABLE[x.len()] } => 2.0;
+        x { let big = x[0] as u128; big as f64 } => 2.0;
+        x { let mut sum = 0.0; for item in x { sum += item.sin() } sum } => 42.0;
+        x { let mut sum = 0.0; for i in (0..x.len()).rev() { sum += x[i] } sum } => 2.0;
+        x { let first = &x[0]; *first } => 2.0;
+        x { assert!(x[0] > 0.0); x[0] } => 2.0;
+        x { unsafe { *x.get_unchecked(0) } } => 2.0;
+        x { loop { break x[0] } } => 2.0;
+        x { #[cfg(any())] return 0.0; x[0] } => 2.0;
+        x { if x == x { 1.0 } else { 0.0 } } => 1.0;
+    };
+    let show = |error: &Error| {
+        let text = error.to_string();
+        text.lines().filter(|line| !line.contains("-->") && !line.ends_with('|')).map(|line| line.split_once(" | ").map_or(line.trim(), |parts| parts.1).to_owned() + "\n").collect::<String>()
+    };
+    snapshot("refusals", errors.iter().map(show).collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn a_callee_is_refused_at_its_own_line() {
+    #[overdub]
+    fn callee(x: f64) -> f64 {
+        [x][0]
+    }
+    #[overdub]
+    fn caller(x: f64) -> f64 {
+        callee(x)
+    }
+    assert_eq!(refusal(caller).location().unwrap().line_text().unwrap().trim(), "[x][0]");
+}
+
+#[test]
+fn what_is_not_annotated_is_named() {
+    #[overdub]
+    fn generic<T>(x: T) -> T {
+        x
+    }
+    assert_eq!(
+        refusal(unannotated).message(),
+        "`suite::refusals::unannotated` is not annotated, so it can't be compiled"
+    );
+    assert_eq!(refusal(generic::<f64>).help(), Some("generic functions have no IR; annotate one with concrete types"));
+}
+
+#[test]
+fn an_associated_function_never_passes_for_a_free_one_of_its_name() {
+    fn twin() -> i32 {
+        1
+    }
+    struct Owner;
+    impl Owner {
+        #[overdub]
+        fn twin() -> i32 {
+            2
+        }
+    }
+    assert_eq!((twin(), Owner::twin()), (1, 2));
+    assert!(refusal(twin).message().contains("is not annotated"));
+}

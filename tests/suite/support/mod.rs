@@ -1,0 +1,37 @@
+//! What the tests share.
+
+pub mod backends;
+pub mod guarded;
+pub mod native;
+pub mod values;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Says that a check could not run. Where `OVERDUB_NO_SKIP` is set, as in CI, that is a failure.
+pub fn skip(what: &str) {
+    assert!(std::env::var_os("OVERDUB_NO_SKIP").is_none(), "may not skip {what}");
+    note_skipped(what);
+}
+
+/// Writes past the test harness, which would swallow `eprintln!`.
+fn note_skipped(what: &str) {
+    writeln!(std::io::stderr(), "skipped: {what}").expect("standard error is open");
+}
+
+/// A file of the public workloads, which are not part of the project.
+pub fn data_file(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("OVERDUB_DATA").map(|folder| PathBuf::from(folder).join(name));
+    if path.is_none() {
+        skip(&format!("the checks on {name}; set OVERDUB_DATA to its folder"));
+    }
+    path
+}
+
+/// Compares `text` with the file of that name under `snapshots/`.
+#[track_caller]
+pub fn snapshot(name: &str, text: impl ToString) {
+    insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text.to_string());
+    });
+}

@@ -1,0 +1,164 @@
+//! The attribute changes nothing that a function does, with no context or under one that replaces something else.
+
+use std::cell::RefCell;
+use std::fmt::Debug;
+
+use overdub::prelude::*;
+
+struct Elsewhere;
+
+#[overdub::context]
+impl Elsewhere {
+    #[replace(f32::tanh)]
+    fn tanh(x: f32) -> f32 {
+        x
+    }
+}
+
+fn both_ways<T: PartialEq + Debug>(expected: T, run: impl Fn() -> T) {
+    assert_eq!(run(), expected);
+    assert_eq!(Elsewhere.run(run), expected);
+}
+
+struct Noisy<'a>(u8, &'a RefCell<Vec<u8>>);
+
+impl Noisy<'_> {
+    fn exp(&self) -> &Self {
+        self
+    }
+}
+
+impl Drop for Noisy<'_> {
+    fn drop(&mut self) {
+        self.1.borrow_mut().push(self.0);
+    }
+}
+
+#[test]
+fn drops_keep_their_order() {
+    macro_rules! define {
+        ($name:ident $(#[$attribute:meta])?) => {
+            $(#[$attribute])?
+            fn $name(a: Noisy<'_>, _b: Noisy<'_>) -> u8 {
+                let _local = Noisy(3, a.1);
+                let first = Noisy(4, a.1).exp().0 + Noisy(5, a.1).0;
+                first + Noisy(6, a.1).exp().0
+            }
+        };
+    }
+    define!(plain);
+    define!(annotated #[overdub]);
+    let order = |function: fn(Noisy<'_>, Noisy<'_>) -> u8| {
+        let log = RefCell::default();
+        (function(Noisy(1, &log), Noisy(2, &log)), log.take())
+    };
+    both_ways(order(plain), || order(annotated));
+}
+
+#[test]
+fn macro_fragments_keep_their_precedence() {
+    macro_rules! define {
+        ($sum:expr, $negative:literal) => {
+            #[overdub]
+            fn fragments() -> (i32, String) {
+                ($sum * 2 + $negative.abs(), format!("{} {}", $sum * 2, stringify!($sum)))
+            }
+        };
+    }
+    define!(1 + 2, -10_i32);
+    both_ways((16, "6 1 + 2".into()), fragments);
+}
+
+#[test]
+fn an_inner_static_stays_one() {
+    #[overdub]
+    fn count(x: f64) -> f64 {
+        static CALLS: std::sync::atomic::AtomicU8 = std::sync::atomic::AtomicU8::new(0);
+        f64::from(CALLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) + x.exp()
+    }
+    assert_eq!([count(0.0), Elsewhere.run(|| count(0.0)), count(0.0)], [1.0, 2.0, 3.0]);
+}
+
+#[test]
+fn borrowed_opaque_and_async_results() {
+    #[overdub]
+    fn last(v: &mut [f64]) -> &mut f64 {
+        let n = v.len().pow(1);
+        &mut v[n - 1]
+    }
+    #[overdub]
+    fn scaler(k: f64) -> impl Fn(f64) -> f64 {
+        move |x| k * x.sqrt()
+    }
+    #[overdub]
+    async fn later(x: f64) -> f64 {
+        x.powi(std::future::ready(2).await)
+    }
+    fn poll(future: impl Future<Output = f64> + Send) -> std::task::Poll<f64> {
+        std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop()))
+    }
+    both_ways((2.0, 6.0, 9.0.into()), || (*last(&mut [1.0, 2.0]), scaler(2.0)(9.0), poll(later(3.0))));
+}
+
+#[test]
+fn methods_trait_impls_and_callers() {
+    #[derive(Debug, PartialEq)]
+    struct Metres(f64);
+    #[overdub]
+    impl Metres {
+        fn new(area: f64) -> Self {
+            Self(area.sqrt())
+        }
+
+        #[track_caller]
+        fn line(&self) -> u32 {
+            self.0.sqrt() as u32 + std::panic::Location::caller().line()
+        }
+    }
+    #[overdub]
+    impl std::ops::Neg for &'_ Metres {
+        type Output = Metres;
+
+        fn neg(self) -> Self::Output {
+            Metres(-self.0)
+        }
+    }
+    #[overdub]
+    #[track_caller]
+    fn line(x: f64) -> u32 {
+        x.sqrt() as u32 + std::panic::Location::caller().line()
+    }
+    both_ways((Metres(-2.0), line!(), line!()), || (-&Metres::new(4.0), Metres(0.0).line(), line(0.0)));
+}
+
+/// The expansion raises no lint, and doesn't depend on the prelude or trip over the user's names.
+#[deny(warnings, clippy::pedantic)]
+#[forbid(unsafe_code)]
+#[no_implicit_prelude]
+mod strict {
+    #[allow(dead_code)]
+    struct Kind;
+    pub struct Point {
+        pub x: f64,
+    }
+
+    #[::overdub::overdub]
+    pub fn root(x: &[f64]) -> f64 {
+        let mut sum = 0.0;
+        for &item in x {
+            sum += item.sqrt();
+        }
+        sum
+    }
+
+    #[::overdub::overdub]
+    pub fn field(point: &Point) -> f64 {
+        point.x.sqrt()
+    }
+}
+
+#[test]
+fn strict_modules_build() {
+    both_ways(5.0, || strict::root(&[4.0]) + strict::field(&strict::Point { x: 9.0 }));
+    assert_eq!(jit(strict::root).unwrap().call(&[4.0, 9.0]).unwrap(), 5.0);
+}

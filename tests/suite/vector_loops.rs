@@ -1,0 +1,219 @@
+//! Which loops become vector code, that it really runs, and that it changes nothing.
+#![allow(clippy::needless_range_loop, clippy::manual_memcpy, reason = "these forms are under test")]
+
+use overdub::ir::{Access, Builder, Module, Scalar, Type};
+use overdub::{Func, Math, Options, Program, Signature, Vectors, overdub, reflect};
+
+use crate::support::backends::{Backends, Input, mutable, shared};
+use crate::support::native::agrees;
+use crate::support::snapshot;
+
+fn ramp(length: usize) -> Vec<f64> {
+    (0..length).map(|i| (i * 37 % 101) as f64 / 10.0 - 5.0).collect()
+}
+
+/// The share of `passes` that ran as vector code, at the width where it is least.
+fn vector_share<S: Signature>(function: impl Func<S>, inputs: &[Input], passes: usize) -> f64 {
+    let backends = Backends::new(&reflect(function).unwrap(), Math::Accurate);
+    assert!(backends.agree(inputs).results.is_ok());
+    // Each back end runs twice, once against each guard page.
+    backends.vector_passes() as f64 / (2 * passes) as f64
+}
+
+#[overdub]
+fn damp(x: &[f64], y: &mut [f64]) {
+    for i in 0..x.len() {
+        y[i] = (-x[i]).exp() * x[i].sin() + y[i];
+    }
+}
+
+#[test]
+fn every_length_and_alignment_gives_the_same_bits() {
+    #[overdub]
+    fn axpy(a: f32, x: &[f32], y: &mut [f32]) {
+        for i in 0..x.len() {
+            y[i] += a * x[i];
+        }
+    }
+    let (heavy, light) = (
+        Backends::new(&reflect(damp).unwrap(), Math::Accurate),
+        Backends::new(&reflect(axpy).unwrap(), Math::Accurate),
+    );
+    for length in (0..140).chain(512..545) {
+        let x = ramp(length);
+        let single: Vec<f32> = x.iter().map(|&x| x as f32).collect();
+        heavy.agree(&[shared(&x), mutable(&x)]);
+        light.agree(&[0.3_f32.into(), shared(&single), mutable(&single)]);
+    }
+    assert_eq!(vector_share(damp, &[shared(&ramp(1001)), mutable(&ramp(1001))], 1001), 1.0);
+}
+
+#[test]
+fn branches_early_returns_and_conditional_stores_become_masks() {
+    #[overdub]
+    fn shape(x: f64) -> f64 {
+        if x < -2.0 {
+            return 0.0;
+        }
+        if x > 0.0 && x * x < 9.0 { x.sqrt() } else { x * 3.0 }
+    }
+    #[overdub]
+    fn masked(x: &[f64], y: &mut [f64], flags: &mut [bool], limit: f64) {
+        for i in 0..x.len() {
+            if x[i] > limit {
+                continue;
+            }
+            y[i] = shape(x[i]);
+            if y[i] > 1.0 {
+                flags[i] = !flags[i];
+                y[i] -= 1.0;
+            }
+        }
+    }
+    let inputs = [shared(&ramp(300)), mutable(&[7.0; 300]), mutable(&[false; 300]), 4.0.into()];
+    agrees!(masked(inputs[0].clone(), inputs[1].clone(), inputs[2].clone(), 4.0));
+    assert_eq!(vector_share(masked, &inputs, 300), 1.0);
+}
+
+#[test]
+fn stencils_rows_fixed_elements_and_gathers() {
+    #[overdub]
+    fn mixed(x: &[f64], order: &[u32], y: &mut [f64], width: usize) {
+        for row in 0..2 {
+            for i in 0..=width - 1 {
+                let left = if i > 0 { x[i - 1] } else { 0.0 };
+                y[row * width + i] = left + x[i + 1] * x[row] + x[order[i] as usize] + x[width - i] + i as f64;
+            }
+        }
+    }
+    let order: Vec<u32> = (0..200).map(|i| i * 7 % 201).collect();
+    agrees!(mixed(shared(&ramp(length)), shared(&order), mutable(&[0.0; 400]), 200_usize) for length in [201, 200, 150, 0]);
+    assert!(
+        vector_share(mixed, &[shared(&ramp(201)), shared(&order), mutable(&[0.0; 400]), 200_usize.into()], 400) > 0.99
+    );
+}
+
+#[test]
+fn a_signed_counter_and_element_loops() {
+    #[overdub]
+    fn centred(y: &mut [f32], from: i32) {
+        for i in from..y.len() as i32 {
+            if i >= 0 {
+                y[i as usize] = i as f32;
+            }
+        }
+        for item in y.iter_mut() {
+            *item *= 0.5;
+        }
+    }
+    agrees!(centred(mutable(&[1.0_f32; 200]), from) for from in [-100, -1, 0, 30, 500]);
+    assert_eq!(vector_share(centred, &[mutable(&[1.0_f32; 200]), (-100).into()], 400), 1.0);
+}
+
+#[test]
+fn overlap_is_found_at_run_time() {
+    #[overdub]
+    fn shift(y: &mut [f64], by: usize, count: usize) {
+        for i in 0..count {
+            y[i + by] = y[i] + 1.0;
+        }
+    }
+    agrees!(shift(mutable(&ramp(400)), by, 200_usize) for by in [0_usize, 1, 7, 33, 199, 200]);
+    assert_eq!(vector_share(shift, &[mutable(&ramp(400)), 200_usize.into(), 200_usize.into()], 200), 1.0);
+    assert_eq!(vector_share(shift, &[mutable(&ramp(400)), 1_usize.into(), 200_usize.into()], 200), 0.0);
+}
+
+#[test]
+fn rare_io_leaves_the_other_passes_in_vector_code_and_dense_io_still_works() {
+    #[overdub]
+    fn logged(x: &[f64], y: &mut [f64], limit: f64) {
+        for i in 0..x.len() {
+            y[i] = x[i].tanh();
+            if x[i] > limit {
+                println!("{i}: {}", y[i]);
+            }
+        }
+    }
+    let inputs = |limit: f64| [shared(&ramp(2020)), mutable(&[0.0; 2020]), limit.into()];
+    assert!(vector_share(logged, &inputs(4.95), 2020) > 0.98);
+    assert!(vector_share(logged, &inputs(-9.0), 2020) < 0.01);
+}
+
+#[test]
+fn huge_arguments_take_the_slow_path_in_their_own_lane() {
+    let mut x = ramp(500);
+    (x[3], x[64], x[499]) = (1e300, f64::INFINITY, 1e22);
+    assert!((0.98..1.0).contains(&vector_share(damp, &[shared(&x), mutable(&[0.0; 500])], 500)));
+}
+
+/// More live values, masks and streams than there are registers of any kind.
+#[test]
+fn registers_spill() {
+    for (ty, streams, live) in [(Scalar::F64, 14, 100), (Scalar::F32, 2, 600)] {
+        let ir = Builder::new("crowded", vec![Type::view(ty, Access::Mutable); streams]);
+        ir.for_range(ir.emit_literal(0_u64), ir.param(0).length(), &[], |index, _| {
+            let values: Vec<_> =
+                (0..live).map(|k| ir.param(k % streams).load(index) * (k as f64 + 0.5) + 1.0).collect();
+            let masks: Vec<_> = values.iter().map(|value| value.lt(3.0)).collect();
+            // The first total needs every value, and the second needs them all again after it.
+            let first = values.iter().zip(&masks).fold(values[0], |sum, (&value, mask)| mask.select(sum + value, sum));
+            let second =
+                values.iter().zip(&masks).fold(first, |sum, (&value, mask)| mask.select(sum, value.mul_add(0.25, sum)));
+            (0..streams).for_each(|stream| ir.param(stream).store(index, second + values[stream]));
+            []
+        });
+        let backends = Backends::new(&Program::new(Module::new(ir.finish([]))).unwrap(), Math::Accurate);
+        let items = ramp(150).into_iter().map(|x| overdub::ir::Literal::from_float(ty, x)).collect();
+        backends.agree(&vec![Input::Slice { element: ty, items, is_mutable: true }; streams]);
+        assert_eq!(backends.vector_passes(), 300);
+    }
+}
+
+#[test]
+fn scalar_loops_say_why() {
+    #[overdub]
+    fn stubborn(x: &[f64], y: &mut [f64], n: &mut [i32]) -> f64 {
+        let mut sum = 0.0;
+        for i in 0..x.len() {
+            sum += x[i];
+        }
+        for i in 1..y.len() {
+            y[i] += y[i - 1];
+        }
+        for i in 0..x.len() {
+            y[n[i] as usize] = x[i];
+        }
+        for i in 0..n.len() {
+            n[i] /= 3;
+        }
+        for i in 0..x.len() {
+            println!("{}", x[i]);
+        }
+        for i in 0..x.len() {
+            y[i] = x[i].exp();
+        }
+        for i in 0..x.len() {
+            while y[i] > 1.0 {
+                y[i] -= 1.0;
+            }
+        }
+        for i in 0..x.len() {
+            if x[i] < 0.0 {
+                println!("negative");
+            }
+            y[i] = x[i];
+        }
+        sum
+    }
+    let compiled =
+        reflect(stubborn).unwrap().jit_with(Options::new().math(Math::Std).vectors(Vectors::Bits128)).unwrap();
+    let show = |report: &overdub::LoopReport| {
+        let (verdict, obstacle) = report
+            .obstacle()
+            .map_or_else(|| ("vector, but", &report.scalar_branches()[0]), |obstacle| ("scalar:", obstacle));
+        let [head, cause] =
+            [report.location(), obstacle.location()].map(|location| location.unwrap().line_text().unwrap().trim());
+        format!("{head}\n  {verdict} {}\n  at {cause}\n", obstacle.reason())
+    };
+    snapshot("loop_reports", compiled.loops().iter().map(show).collect::<String>());
+}
