@@ -1,4 +1,5 @@
 //! The text form: what it looks like, and what bad text gets.
+#![allow(clippy::needless_range_loop, reason = "indexing is under test")]
 
 use overdub::ir::{MAX_NESTING, Module};
 use overdub::{ErrorKind, Program, overdub, reflect};

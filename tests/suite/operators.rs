@@ -1,4 +1,5 @@
 //! Rust's operators, methods and casts against rustc, on awkward values: results, panic messages and panic locations.
+#![allow(clippy::unnecessary_cast, reason = "one source serves every type")]
 
 use overdub::ir::Primitive;
 use overdub::overdub;

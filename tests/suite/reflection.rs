@@ -41,6 +41,21 @@ fn constants_and_statics() {
 }
 
 #[test]
+fn constants_and_imports_inside_the_body() {
+    #[overdub]
+    fn local(x: f64) -> f64 {
+        use std::f64::consts::*;
+        let inner = {
+            const GAIN: f64 = 3.0;
+            GAIN * x
+        };
+        const GAIN: f64 = 2.0 * PI;
+        inner + GAIN + E
+    }
+    agrees!(local(1.5));
+}
+
+#[test]
 fn variables_shadow_and_start_late() {
     #[overdub]
     fn variables(mut x: i32, flag: bool) -> i32 {

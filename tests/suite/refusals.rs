@@ -38,7 +38,7 @@ macro_rules! cases {
 
 #[test]
 #[rustfmt::skip]
-#[allow(clippy::all, reason = "these forms are under test")]
+#[allow(non_upper_case_globals, unused_variables, unused_braces, clippy::all, clippy::undocumented_unsafe_blocks, reason = "these forms are under test")]
 fn each_refusal_points_at_its_cause() {
     let errors = cases! {
         x { 1.0 + unannotated(x[0]) } => 3.0;
@@ -56,6 +56,7 @@ fn each_refusal_points_at_its_cause() {
         x { unsafe { *x.get_unchecked(0) } } => 2.0;
         x { loop { break x[0] } } => 2.0;
         x { #[cfg(any())] return 0.0; x[0] } => 2.0;
+        x { { const x: f64 = 5.0; x } } => 5.0;
         x { if x == x { 1.0 } else { 0.0 } } => 1.0;
     };
     let show = |error: &Error| {

@@ -23,7 +23,7 @@ fn vector_share<S: Signature>(function: impl Func<S>, inputs: &[Input], passes: 
 #[overdub]
 fn damp(x: &[f64], y: &mut [f64]) {
     for i in 0..x.len() {
-        y[i] = (-x[i]).exp() * x[i].sin() + y[i];
+        y[i] += (-x[i]).exp() * x[i].sin();
     }
 }
 

@@ -1,13 +1,13 @@
 //! Blocks, branches, loops and jumps.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{quote, ToTokens};
-use syn::{Block, Expr, ExprForLoop, Label, Lifetime, Local, Pat, RangeLimits, Stmt};
+use syn::{Block, Expr, ExprForLoop, Item, Label, Lifetime, Local, Pat, RangeLimits, Stmt};
 
 use super::expr::{optional, unsupported, Hint};
 use super::scope::{Loop, Part, Reflector};
 use super::{Reflected, Refusal};
-use crate::tokens::{position, unwrapped};
+use crate::tokens::{mentions, position, unwrapped};
 
 impl Reflector {
     /// The part's node is a `&Expr`.
@@ -17,8 +17,8 @@ impl Reflector {
     }
 
     fn block_kind(&mut self, block: &Block, hint: Hint) -> Reflected<Part> {
-        let outer_names = self.scope.len();
-        let (mut witnesses, mut nodes, mut tail) = (Vec::new(), Vec::new(), None);
+        let (outer_names, outer_records) = (self.scope.len(), self.records.len());
+        let (mut items, mut witnesses, mut nodes, mut tail) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (place, statement) in block.stmts.iter().enumerate() {
             let invocation;
             let (expr, semicolon) = match statement {
@@ -35,7 +35,9 @@ impl Reflector {
                     continue;
                 }
                 Stmt::Item(item) => {
-                    return Err(Refusal::new(item, "an item inside the body", "move it out of the function"))
+                    check_item(item, &self.scope[..outer_names])?;
+                    items.push(item);
+                    continue;
                 }
             };
             let is_tail = semicolon.is_none() && place + 1 == block.stmts.len();
@@ -52,8 +54,13 @@ impl Reflector {
             }
         }
         self.scope.truncate(outer_names);
+        if !items.is_empty() {
+            // Constants are evaluated outside the witness, where they need the same items in scope.
+            let records = self.records.split_off(outer_records);
+            self.records.push(quote!({ #(#items)* #(#records)* }));
+        }
         let tail = optional(tail);
-        Ok(Part { witness: quote!({ #(#witnesses)* }), node: quote!(Block(&[#(#nodes),*], #tail)) })
+        Ok(Part { witness: quote!({ #(#items)* #(#witnesses)* }), node: quote!(Block(&[#(#nodes),*], #tail)) })
     }
 
     fn local(&mut self, local: &Local) -> Reflected<Part> {
@@ -179,5 +186,23 @@ impl Reflector {
                 probes,
             ))
         })
+    }
+}
+
+/// Accepts a `const` or `use`, which means the same when it is copied, unless it might hide one of the `outer` variables.
+fn check_item(item: &Item, outer: &[(Ident, usize)]) -> Reflected<()> {
+    let may_hide = |(variable, _): &(Ident, usize)| match item {
+        Item::Const(constant) => constant.ident == *variable,
+        // What a glob brings in can't be seen, but std's `consts` are all in capitals.
+        _ if item.to_token_stream().to_string().contains('*') => {
+            !(mentions(item, "std") || mentions(item, "core"))
+                || !mentions(item, "consts")
+                || variable.to_string().starts_with(char::is_uppercase)
+        }
+        _ => mentions(item, &variable.to_string()),
+    };
+    match matches!(item, Item::Const(_) | Item::Use(_)) && !outer.iter().any(may_hide) {
+        true => Ok(()),
+        false => Err(Refusal::new(item, "this item inside the body", "move it out of the function")),
     }
 }
