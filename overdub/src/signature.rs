@@ -155,6 +155,15 @@ impl Signature for Untyped {
 }
 
 /// A function with the signature `S`. Whether it is annotated is checked when its IR is asked for.
+///
+/// A function that keeps its argument is not one, since a handle takes short borrows:
+///
+/// ```compile_fail
+/// #[overdub::overdub]
+/// fn keep(_: &'static [f64]) {}
+///
+/// overdub::reflect(keep);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "this function's signature can't be compiled",
     note = "parameters are numbers, `bool`, `char`, and slices of those; the result is a scalar or `()`"

@@ -132,12 +132,10 @@ pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
     let entry = linker.define_entry()?;
     linker.jit.finalize_definitions().map_err(backend_error)?;
     for (kernel, routines) in &linker.kernels {
-        // SAFETY: both routines were compiled with the signature of `launch::Entry`, and live as long as the kernel is used.
-        kernel.entries.get_or_init(|| {
-            routines.map(|id| unsafe {
-                std::mem::transmute::<*const u8, launch::Entry>(linker.jit.get_finalized_function(id))
-            })
-        });
+        let addresses = routines.map(|id| linker.jit.get_finalized_function(id));
+        // SAFETY: both routines were compiled with this signature, and live as long as the kernel is used.
+        let entries = unsafe { std::mem::transmute::<[*const u8; 2], [launch::Entry; 2]>(addresses) };
+        kernel.entries.get_or_init(|| entries);
     }
     let is_checked = linker.reaches_recursion[FunctionId::ENTRY.index()] || linker.stack_bytes > UNCHECKED_STACK;
     Ok(Linked {

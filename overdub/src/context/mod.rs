@@ -35,6 +35,20 @@ use self::plan::Plan;
 /// assert_eq!(context.calls, 1);
 /// assert_eq!(wave(0.5), 0.5_f64.sin() + 0.5_f64.cos());
 /// ```
+///
+/// A replacement must have its callee's signature:
+///
+/// ```compile_fail,E0308
+/// struct Narrow;
+///
+/// #[overdub::context]
+/// impl Narrow {
+///     #[replace(f64::sin)]
+///     fn sin(x: f32) -> f32 {
+///         x
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a context",
     note = "put #[overdub::context] on an `impl` block of it"

@@ -1,0 +1,9 @@
+//! Compiles and runs the Rust in the README and in these pages.
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("arrays.md")]
+#[doc = include_str!("contexts.md")]
+#[doc = include_str!("passes.md")]
+#[doc = include_str!("vector-loops.md")]
+struct Pages;
