@@ -74,5 +74,5 @@ pub mod __private {
     pub use crate::reflect::registry::{DEFINITIONS, Definition, identity_if_enclosing};
     pub use crate::reflect::shown::{Shown, count};
     pub use crate::reflect::syntax;
-    pub use crate::reflect::witness::{Binding, Slot, Witness, beside, conjure, dead, peek, probe};
+    pub use crate::reflect::witness::{Binding, Decoy, Slot, Witness, beside, conjure, dead, like, peek, probe};
 }

@@ -56,7 +56,9 @@ fn every_spelling_of_the_call_is_replaced_outside_the_ir_subset_too() {
     fn spellings<T>(x: &[f64], _generic: T) -> (f64, String) {
         let (packed, mut next) = (Packed(0, 0.0), 0..);
         let places = packed.1.sin() + x[next.next().unwrap()].sin() + ZERO.0.sin() + (*Box::new(0.0_f64)).sin();
-        let values = f64::sin(0.0) + (x[0] * 2.0).sin() + x.iter().map(|item| item.sin()).sum::<f64>();
+        let values = f64::sin(0.0) * (f64::sin)(0.0) * vec![x[0].sin(); 2].remove(1)
+            + (x[0] * 2.0).sin()
+            + x.iter().map(|item| item.sin()).sum::<f64>();
         (places + values + f64::from(0.0_f32.sin()) + f64::from(packed.0), format!("{} {}", x[0].sin(), next.start))
     }
     assert_eq!(spellings(&[0.0], ()), (0.0, "0 1".into()));

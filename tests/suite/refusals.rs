@@ -80,6 +80,60 @@ fn a_callee_is_refused_at_its_own_line() {
 }
 
 #[test]
+fn a_name_that_means_something_else_is_not_trusted() {
+    macro_rules! println {
+        ($($ignored:tt)*) => {};
+    }
+    trait Length {
+        fn len(&self) -> usize {
+            99
+        }
+    }
+    impl<T> Length for T {}
+    #[overdub]
+    fn silent() {
+        println!("never");
+    }
+    #[overdub]
+    fn length(y: &mut [i32]) -> usize {
+        y.len()
+    }
+    #[overdub]
+    fn true_length(y: &mut [i32]) -> usize {
+        (*y).len()
+    }
+    #[overdub]
+    fn overloaded(x: &[i32], y: &mut [i32]) {
+        let mut i = 0;
+        for item in x {
+            y[i] += {
+                i += 1;
+                item
+            };
+        }
+    }
+    assert_eq!(refusal(silent).message(), "this file's own `println!` can't be compiled");
+    assert_eq!((length(&mut []), refusal(length).message()), (99, "`len` on this reference can't be compiled"));
+    assert_eq!(overdub::jit(true_length).unwrap().call(&mut [0]).unwrap(), 1);
+    assert_eq!(refusal(overloaded).message(), "assigning with this reference can't be compiled");
+}
+
+#[test]
+fn deep_code_is_compiled_or_refused() {
+    macro_rules! sum {
+        ($name:ident $x:ident [$($terms:tt)*] twice $($more:tt)*) => { sum!($name $x [$($terms)* $($terms)*] $($more)*); };
+        ($name:ident $x:ident [$($terms:tt)*]) => { #[overdub] fn $name($x: f64) -> f64 { $($terms)* 0.0 } };
+    }
+    sum!(long x [x + x + x + x + x + x + x +] twice twice twice twice twice);
+    sum!(longer x [x +] twice twice twice twice twice twice twice twice twice);
+    assert_eq!(overdub::jit(long).unwrap().call(1.0).unwrap(), 224.0);
+    assert_eq!(
+        (longer(1.0), refusal(longer).message()),
+        (512.0, "code that nests more than 256 deep can't be compiled")
+    );
+}
+
+#[test]
 fn what_is_not_annotated_is_named() {
     #[overdub]
     fn generic<T>(x: T) -> T {

@@ -70,10 +70,90 @@ fn macro_fragments_keep_their_precedence() {
 }
 
 #[test]
+fn macro_fragments_keep_their_meaning_everywhere() {
+    #[derive(PartialEq)]
+    struct Pair {
+        a: i32,
+    }
+    macro_rules! literal {
+        (k = $value:literal) => {
+            $value
+        };
+    }
+    macro_rules! define {
+        ($sum:expr, $low:literal, $jump:expr, $pair:expr) => {
+            #[overdub]
+            impl Pair {
+                const SIX: i32 = $sum * 3;
+
+                #[allow(unreachable_code, clippy::all)]
+                fn check(&self, flag: bool) -> bool {
+                    if *self == $pair && matches!(self.a, $low..=5) && literal!(k = $low) < 0 {
+                        flag && $jump || true
+                    } else {
+                        false
+                    }
+                }
+            }
+        };
+    }
+    define!(1 + 1, -5, return false, Pair { a: 1 });
+    both_ways((6, true, false), || (Pair::SIX, Pair { a: 1 }.check(false), Pair { a: 1 }.check(true)));
+}
+
+#[test]
+fn names_and_coercions_that_the_expansion_could_trip_over() {
+    const TABLE: &[f64; 2] = &[1.0, 3.0];
+    fn apply(function: fn(f64) -> f64, x: &[f64]) -> f64 {
+        function(x[0] + x[1])
+    }
+    #[overdub]
+    fn scale(scale: f64) -> f64 {
+        scale * apply(f64::sqrt, TABLE)
+    }
+    struct Source(f64);
+    trait Start {
+        #[overdub]
+        fn start() -> f64 {
+            1.0
+        }
+    }
+    impl Start for Source {}
+    impl Source {
+        // Neither of these fools the search for the enclosing block: '}' "
+        const BRACES: (char, &'static str) = ('}', r#"}" }"#);
+
+        #[overdub]
+        fn new() -> Source {
+            Source(Source::start() + Source::BRACES.1.len() as f64)
+        }
+
+        fn exp(&mut self) -> f64 {
+            self.0 += 1.0;
+            self.0
+        }
+    }
+    #[overdub]
+    impl Drop for Source {
+        fn drop(&mut self) {}
+    }
+    #[overdub]
+    fn draw(sources: &mut [Source]) -> f64 {
+        sources[0].exp()
+    }
+    both_ways((6.0, 6.0), || (scale(3.0), draw(&mut [Source::new()])));
+}
+
+#[test]
 fn an_inner_static_stays_one() {
     #[overdub]
     fn count(x: f64) -> f64 {
-        static CALLS: std::sync::atomic::AtomicU8 = std::sync::atomic::AtomicU8::new(0);
+        use std::sync::atomic::AtomicU8;
+        #[allow(clippy::declare_interior_mutable_const)]
+        const CALLS: &AtomicU8 = {
+            static COUNT: AtomicU8 = AtomicU8::new(0);
+            &COUNT
+        };
         f64::from(CALLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) + x.exp()
     }
     assert_eq!([count(0.0), Elsewhere.run(|| count(0.0)), count(0.0)], [1.0, 2.0, 3.0]);
@@ -132,8 +212,8 @@ fn methods_trait_impls_and_callers() {
 }
 
 /// The expansion raises no lint, and doesn't depend on the prelude or trip over the user's names.
-#[deny(warnings, clippy::pedantic)]
-#[forbid(unsafe_code)]
+#[deny(warnings, unused, clippy::pedantic)]
+#[forbid(unsafe_code, unused_must_use)]
 #[no_implicit_prelude]
 mod strict {
     #[allow(dead_code)]

@@ -40,7 +40,7 @@ impl Verifier<'_> {
         if depth > MAX_NESTING {
             let error =
                 Error::new(ErrorKind::Unsupported, format!("branches and loops nest more than {MAX_NESTING} deep"));
-            return Err(error.with_help("move the inner part into a function of its own"));
+            return Err(error.with_help("move a part into a function of its own; each early exit adds a level too"));
         }
         match self.region_is_used.get_mut(region.index()) {
             Some(is_used @ false) => *is_used = true,

@@ -6,11 +6,15 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{
-    parse_quote, Attribute, Block, Error, ImplItem, Item, ItemImpl, Result, Signature, Token, TraitItemFn, Type,
+    parse_quote, Attribute, Block, Error, Expr, ImplItem, Item, ItemImpl, Result, Signature, Stmt, Token, TraitItemFn,
+    Type,
 };
 
+use crate::groups::Parenthesiser;
+use crate::surroundings::Surroundings;
 use crate::tokens::{mentions, private};
-use crate::{dispatch, groups, reflect};
+use crate::{dispatch, reflect};
+use syn::visit_mut::VisitMut;
 
 /// A function with a body, wherever it is declared.
 pub struct Function<'a> {
@@ -19,11 +23,14 @@ pub struct Function<'a> {
     pub body: &'a Block,
     /// The block that it is in, if the attribute is on that.
     pub owner: Option<&'a ItemImpl>,
+    pub surroundings: Surroundings,
 }
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let contexts = parse_contexts(arguments)?;
-    match syn::parse2(item.clone())? {
+    let mut parsed = syn::parse2(item.clone())?;
+    Parenthesiser.visit_item_mut(&mut parsed);
+    match parsed {
         Item::Fn(mut function) => {
             annotate(&mut function.attrs, &function.sig, &mut function.block, None, &contexts);
             Ok(function.into_token_stream())
@@ -54,9 +61,8 @@ pub fn annotate_impl(block: &mut ItemImpl, shared: Option<&[Type]>) -> Result<()
                 attribute.meta.require_list().map_or(Ok(Vec::new()), |list| parse_contexts(list.tokens.clone()))?;
             contexts.get_or_insert_default().extend(own);
         }
-        match contexts {
-            Some(contexts) => annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &contexts),
-            None => groups::make_visible(&mut function.block),
+        if let Some(contexts) = contexts {
+            annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &contexts);
         }
     }
     block.items = items;
@@ -74,14 +80,13 @@ fn annotate(
     owner: Option<&ItemImpl>,
     contexts: &[Type],
 ) {
-    groups::make_visible(body);
-    let function = Function { attributes, signature, body, owner };
+    let function = Function { attributes, signature, body, owner, surroundings: Surroundings::of(signature, body) };
     let private = private();
     let checks =
         contexts.iter().map(|context| quote_spanned!(context.span()=> let _ = #private::is_context::<#context>;));
-    let (definition, (entry, statements)) = (reflect::definition(&function), dispatch::instrument(&function));
-    let start: Block = parse_quote!({ #(#checks)* #definition #entry });
-    body.stmts = start.stmts.into_iter().chain(statements).collect();
+    let (definition, (entry, rest)) = (reflect::definition(&function), dispatch::instrument(&function));
+    // The body stays a block of its own, so that its items can't shadow anything in what comes before it.
+    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(#(#checks)* #definition #entry #rest)), None)];
     // rustc inlines a small function across crates only while it calls nothing, and the entry check is a call.
     let chooses =
         |attribute: &Attribute| ["inline", "no_mangle", "export_name"].iter().any(|name| mentions(attribute, name));

@@ -9,10 +9,13 @@ use syn::{
 };
 
 use crate::annotate::{annotate_impl, is_overdub};
+use crate::groups::Parenthesiser;
 use crate::tokens::{local, private};
+use syn::visit_mut::VisitMut;
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let mut block: ItemImpl = syn::parse2(item)?;
+    Parenthesiser.visit_item_impl_mut(&mut block);
     // Errors are collected, and the rest still expands, so that one mistake gives one message.
     let mut errors = Vec::new();
     let passes = parse_passes.parse2(arguments).map_err(|error| errors.push(error)).unwrap_or_default();

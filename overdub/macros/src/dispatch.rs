@@ -3,14 +3,12 @@
 //! A site leaves the call in place and only looks at its operands, so it can't change how rustc resolves the call. If the
 //! callee proves to be std's and is replaced, the site swaps the result. Those functions are pure, so that is exact.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{quote, ToTokens};
-use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    parse_quote, Block, Expr, ExprCall, ExprMethodCall, FnArg, Ident, Item, Macro, Pat, PatType, Signature, Stmt,
-    Token, Type, UnOp,
+    parse_quote, Block, Expr, ExprCall, ExprMethodCall, FnArg, Ident, Item, Macro, Pat, PatType, Signature, Type, UnOp,
 };
 
 use crate::annotate::{definition_name, Function};
@@ -24,9 +22,9 @@ const MATH: [(&str, usize); 8] =
 /// The std macros whose arguments are expressions that they don't quote.
 const TRANSPARENT_MACROS: [&str; 8] = ["print", "println", "eprint", "eprintln", "format", "write", "writeln", "vec"];
 
-/// The entry check, and the statements that follow it.
-pub fn instrument(function: &Function<'_>) -> (TokenStream, Vec<Stmt>) {
-    let plain = function.body.stmts.clone();
+/// The entry check, and the body that follows it.
+pub fn instrument(function: &Function<'_>) -> (TokenStream, Block) {
+    let plain = function.body.clone();
     // A `const fn` can't look for a context.
     if function.signature.constness.is_some() {
         return (TokenStream::new(), plain);
@@ -36,7 +34,7 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Vec<Stmt>) {
         Some(_) => quote!(#private::refuse_passes(&#definition);),
         None => {
             let (arguments, result) = (function.signature.inputs.iter().map(lend), local("result"));
-            quote!(if let ::std::option::Option::Some(#result) = #private::intercept(&#definition, [#(#arguments),*]) { return #result; })
+            quote!(if let ::core::option::Option::Some(#result) = #private::intercept(&#definition, [#(#arguments),*]) { return #result; })
         }
     };
     let entry = |under_context: TokenStream| quote!(#allow if #private::context_is_active() { #private::cold(); #under_context });
@@ -46,17 +44,15 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Vec<Stmt>) {
         sites.visit_block_mut(&mut instrumented);
     }
     if !can_duplicate(function) {
-        return (entry(intercept), instrumented.stmts);
+        return (entry(intercept), instrumented);
     }
     // Out of line, the twin doesn't count against the plain body when LLVM decides what to inline.
     let twin = if can_outline(function) {
         let (name, signature) = (local("twin"), function.signature);
         let twin = Signature { ident: name.clone(), abi: None, ..signature.clone() };
         let arguments = signature.inputs.iter().map(|input| parameter(input).0);
-        // The body keeps its own braces, whose edition says when the temporaries of its tail are dropped.
-        instrumented.stmts.insert(0, parse_quote!(#intercept));
         let track_caller = function.attributes.iter().filter(|attribute| attribute.path().is_ident("track_caller"));
-        quote!(#(#track_caller)* #[cold] #[inline(never)] #twin #instrumented return #name(#(#arguments),*);)
+        quote!(#(#track_caller)* #[cold] #[inline(never)] #twin { #intercept #instrumented } return #name(#(#arguments),*);)
     } else if sites.0 > 0 {
         quote!(#intercept return #instrumented;)
     } else {
@@ -94,11 +90,12 @@ fn can_duplicate(function: &Function<'_>) -> bool {
     impl Visit<'_> for Finder {
         fn visit_item(&mut self, item: &Item) {
             self.0 |= !matches!(item, Item::Use(_) | Item::Const(_));
+            visit::visit_item(self, item);
         }
 
         fn visit_macro(&mut self, invocation: &Macro) {
             match transparent_arguments(invocation) {
-                Some(arguments) => arguments.iter().for_each(|argument| visit::visit_expr(self, argument)),
+                Some(arguments) => self.visit_expr(&arguments),
                 None => self.0 = true,
             }
         }
@@ -108,12 +105,10 @@ fn can_duplicate(function: &Function<'_>) -> bool {
     !finder.0
 }
 
-fn transparent_arguments(invocation: &Macro) -> Option<Punctuated<Expr, Token![,]>> {
-    let name = &invocation.path.segments.last()?.ident;
-    TRANSPARENT_MACROS
-        .iter()
-        .any(|known| name == known)
-        .then(|| invocation.parse_body_with(Punctuated::parse_terminated).ok())?
+/// The arguments as an array, which also covers `vec![x; n]`.
+fn transparent_arguments(invocation: &Macro) -> Option<Expr> {
+    let (name, tokens) = (&invocation.path.segments.last()?.ident, &invocation.tokens);
+    TRANSPARENT_MACROS.iter().any(|known| name == known).then(|| syn::parse2(quote!([#tokens])).ok())?
 }
 
 /// Counts the sites that it makes.
@@ -143,9 +138,11 @@ impl VisitMut for Sites {
     fn visit_macro_mut(&mut self, invocation: &mut Macro) {
         let Some(mut arguments) = transparent_arguments(invocation) else { return };
         let before = self.0;
-        arguments.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
-        if self.0 > before {
-            invocation.tokens = arguments.into_token_stream();
+        self.visit_expr_mut(&mut arguments);
+        if let (true, Some(TokenTree::Group(array))) =
+            (self.0 > before, arguments.into_token_stream().into_iter().next())
+        {
+            invocation.tokens = array.stream();
         }
     }
 
@@ -155,7 +152,7 @@ impl VisitMut for Sites {
 }
 
 fn is_math_path(call: &ExprCall) -> bool {
-    let Expr::Path(callee) = &*call.func else { return false };
+    let Expr::Path(callee) = unwrapped(&call.func) else { return false };
     let is_qualified = callee.qself.is_some() || callee.path.segments.len() > 1;
     is_qualified
         && callee.path.segments.last().is_some_and(|last| MATH.contains(&(&last.ident.to_string(), call.args.len())))
@@ -181,8 +178,9 @@ fn method_site(mut call: ExprMethodCall) -> Block {
     let receiver = unwrapped(&call.receiver).clone();
     // A place can't be passed through `tap`, which would move it.
     let look = match &receiver {
-        Expr::Field(_) if root(&receiver).is_some_and(is_variable) => {
+        Expr::Field(_) | Expr::Index(_) if root(&receiver).is_some_and(is_variable) => {
             // A field of a packed struct can't be borrowed. The place is about to be used, so it can be read.
+
             quote!(if #private::is_replaced(#name) { let place = &raw const #receiver; unsafe { #site.see_unaligned(place) } })
         }
         _ if root(&receiver).is_some() => quote!(if #private::is_replaced(#name) { #site.see(&#receiver) }),
@@ -204,11 +202,12 @@ fn method_site(mut call: ExprMethodCall) -> Block {
     })
 }
 
-/// The path that a chain of fields and dereferences starts from.
+/// The path that a place starts from, if naming the place twice runs no code of the function twice.
 fn root(expr: &Expr) -> Option<&syn::Path> {
     match unwrapped(expr) {
         Expr::Path(path) => Some(&path.path),
         Expr::Field(field) => root(&field.base),
+        Expr::Index(index) if matches!(unwrapped(&index.index), Expr::Lit(_)) => root(&index.expr),
         Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => root(expr),
         _ => None,
     }

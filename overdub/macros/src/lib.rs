@@ -5,6 +5,7 @@ mod context;
 mod dispatch;
 mod groups;
 mod reflect;
+mod surroundings;
 mod tokens;
 
 use proc_macro::TokenStream;
@@ -32,6 +33,8 @@ fn or_error(
     item: TokenStream,
     expand: impl FnOnce(proc_macro2::TokenStream) -> syn::Result<proc_macro2::TokenStream>,
 ) -> TokenStream {
-    expand(item.clone().into())
+    // Expansion recurses on the depth of expressions, with larger frames than rustc's own.
+    const STACK: usize = 256 << 20;
+    stacker::grow(STACK, || expand(item.clone().into()))
         .map_or_else(|error| [error.into_compile_error().into(), item].into_iter().collect(), Into::into)
 }

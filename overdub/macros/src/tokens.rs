@@ -16,7 +16,7 @@ pub fn local(name: &str) -> Ident {
 
 /// Silences the lints on a copy of the user's code, which the original has raised already.
 pub fn allow_all() -> TokenStream {
-    quote!(#[allow(warnings, unused, overflowing_literals, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
+    quote!(#[allow(warnings, unreachable_code, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
 }
 
 pub fn mentions(tokens: impl ToTokens, word: &str) -> bool {

@@ -57,6 +57,7 @@ pub trait Context: Sized + 'static {
     /// Runs `body` on this thread, with the context applied to every annotated function that it reaches.
     ///
     /// Without passes, those functions run natively. With passes, each runs transformed, and is compiled on its first use.
+    /// A `const fn` can't look for a context, so it is transformed only where another annotated function calls it.
     ///
     /// # Panics
     /// - A replacement names a callee that can't be replaced.

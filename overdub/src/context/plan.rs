@@ -48,21 +48,17 @@ impl Replacement {
         Replacement { annotated: Some(Callee::of(replacement)), ..self }
     }
 
-    fn substitute(&'static self) -> Result<Substitute> {
+    fn substitute(&'static self) -> Substitute {
         if let Some(annotated) = self.annotated {
-            return Ok(Substitute::Annotated(annotated));
+            return Substitute::Annotated(annotated);
         }
         if self.signature.params.iter().any(|ty| ty.as_scalar().is_none()) {
-            let message =
-                format!("the replacement of `{}` takes a slice, so it can't be a host call", self.callee.name);
-            return Err(
-                Error::new(ErrorKind::Unsupported, message).with_help("make it an #[overdub] function without `self`")
-            );
+            return Substitute::Unavailable(self.callee.name);
         }
-        Ok(Substitute::Host(Host::new(self.callee.name, self.signature.clone(), Effects::all(), |values, _| {
+        Substitute::Host(Host::new(self.callee.name, self.signature.clone(), Effects::all(), |values, _| {
             let mut arguments: Vec<_> = values.iter().cloned().map(Argument::Value).collect();
             Ok(active::call(self, &mut arguments)?.into_iter().collect())
-        })))
+        }))
     }
 }
 
@@ -120,9 +116,8 @@ impl Plan {
     /// The IR of `function` with the replacements, after the passes.
     pub(crate) fn transform(&'static self, function: Callee) -> Result<Module> {
         self.check()?;
-        let substitutes =
-            self.replacements.iter().map(|replacement| Ok((replacement.callee.id, replacement.substitute()?)));
-        let module = lower::module(function, &substitutes.collect::<Result<Vec<_>>>()?)?;
+        let substitutes = self.replacements.iter().map(|replacement| (replacement.callee.id, replacement.substitute()));
+        let module = lower::module(function, &substitutes.collect::<Vec<_>>())?;
         self.passes.iter().try_fold(module, |module, pass| module.apply(&**pass))
     }
 

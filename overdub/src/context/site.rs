@@ -12,6 +12,8 @@ use crate::reflect::std_functions::FloatFunction;
 pub struct Site {
     operands: [Option<Literal>; 2],
     count: usize,
+    /// Whether the first operand is a scalar itself, and not a reference to one.
+    is_direct: bool,
 }
 
 impl Site {
@@ -24,6 +26,7 @@ impl Site {
     pub fn see<T: ?Sized>(&mut self, operand: &T) {
         if let Some(place) = self.operands.get_mut(self.count) {
             *place = erased::literal_behind_references(operand);
+            self.is_direct |= self.count == 0 && erased::literal(operand).is_some();
             self.count += 1;
         }
     }
@@ -38,7 +41,7 @@ impl Site {
                 $(if typeid::of::<T>() == std::any::TypeId::of::<$known>() { return self.see(&*std::mem::ManuallyDrop::new(unsafe { operand.cast::<$known>().read_unaligned() })); })*
             };
         }
-        read!(f32, f64, &f32, &f64);
+        read!(f32, f64, &f32, &f64, &mut f32, &mut f64);
         self.see(&());
     }
 
@@ -92,6 +95,9 @@ pub fn finish_method<R>(result: R, name: &str, site: &Site) -> R {
 /// which no type shows, so the call counts as std's only if it gave std's result.
 fn std_function(name: &str, site: &Site, result: Literal) -> Option<&'static FloatFunction> {
     let function = FloatFunction::named(name, site.operands[0]?.ty())?;
+    if site.is_direct {
+        return Some(function);
+    }
     let operands: Vec<Literal> = site.operands.iter().flatten().copied().collect();
     let expected = function.replaceable_op()?.evaluate(&operands, Overflow::Wrap)?.ok()?;
     let (a, b) = (expected.as_float()?, result.as_float()?);

@@ -59,7 +59,8 @@ pub enum Kind {
     Subslice(Node, Option<Node>, Option<Node>, Span),
     /// The slot is the callee's.
     Call(usize, &'static [Node]),
-    Method(Node, &'static str, &'static [Node]),
+    /// The slot is that of the same call with `Decoy` in scope.
+    Method(Node, &'static str, &'static [Node], Option<usize>),
     Print(&'static str, &'static [Node], fn(&[Datum], &mut Output<'_>) -> Result<()>),
     /// The statements and the tail.
     Block(&'static [Node], Option<Node>),

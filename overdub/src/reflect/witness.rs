@@ -41,6 +41,30 @@ pub fn beside<B, T>(_: B, place: &mut T) -> &mut T {
     place
 }
 
+pub fn like<T>(_: &T) -> T {
+    dead()
+}
+
+/// What a [`Decoy`] method returns.
+pub struct Unshadowed;
+
+/// Method lookup on a `&mut [T]` finds these after the methods of other traits, and before those of the slice.
+pub trait Decoy {
+    fn len(&mut self) -> Unshadowed {
+        Unshadowed
+    }
+
+    fn is_empty(&mut self) -> Unshadowed {
+        Unshadowed
+    }
+
+    fn iter(&mut self) -> Unshadowed {
+        Unshadowed
+    }
+}
+
+impl<T> Decoy for &mut [T] {}
+
 pub fn dead() -> ! {
     unreachable!("a witness never runs")
 }

@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, ToTokens};
 use syn::punctuated::Punctuated;
-use syn::{BinOp, Expr, ExprPath, ExprRange, Lit, RangeLimits, Token, UnOp};
+use syn::{BinOp, Expr, ExprMethodCall, ExprPath, ExprRange, Lit, RangeLimits, Token, UnOp};
 
 use super::scope::{slot_name, Part, Reflector};
 use super::{Reflected, Refusal};
@@ -12,19 +12,31 @@ use crate::tokens::{local, position, private, unwrapped};
 /// The slot of the cast whose operand this is. A literal there takes its type from the cast, which a probe would prevent.
 pub type Hint = Option<usize>;
 
+/// How deeply expressions may nest. rustc and lowering both recurse on the tree.
+const MAX_DEPTH: usize = 256;
+
 pub fn optional(node: Option<TokenStream>) -> TokenStream {
     node.map_or(quote!(None), |node| quote!(Some(#node)))
 }
 
-impl Reflector {
+impl Reflector<'_> {
     /// The part's node is a `&Expr`.
     pub fn expr(&mut self, expr: &Expr) -> Reflected<Part> {
         self.hinted(expr, None)
     }
 
     pub fn hinted(&mut self, expr: &Expr, hint: Hint) -> Reflected<Part> {
+        if self.depth == MAX_DEPTH {
+            return Err(Refusal::new(
+                expr,
+                format!("code that nests more than {MAX_DEPTH} deep"),
+                "split it with `let` or into functions",
+            ));
+        }
+        self.depth += 1;
         // A panic in a parenthesised expression is reported at the parenthesis, so the position is the outer one.
         let (Part { witness, node }, span) = (self.kind(expr, hint)?, position(expr));
+        self.depth -= 1;
         Ok(Part { witness, node: quote!(&Expr(#span, Kind::#node)) })
     }
 
@@ -99,15 +111,28 @@ impl Reflector {
                     (self.probe(callee.to_token_stream()), self.arguments(&call.args)?);
                 part(quote!(#callee(#witness)), quote!(Call(#slot, #node)))
             }
-            Expr::MethodCall(call) => {
-                let (Part { witness: receiver, node: receiver_node }, Part { witness, node }) =
-                    (self.expr(&call.receiver)?, self.arguments(&call.args)?);
-                let (method, turbofish, name) = (&call.method, &call.turbofish, call.method.to_string());
-                part(quote!(#receiver.#method #turbofish(#witness)), quote!(Method(#receiver_node, #name, #node)))
-            }
+            Expr::MethodCall(call) => self.method_call(call),
             Expr::Macro(invocation) => self.invocation(&invocation.mac),
             _ => self.control(expr, hint),
         }
+    }
+
+    fn method_call(&mut self, call: &ExprMethodCall) -> Reflected<Part> {
+        let (Part { witness: receiver, node: receiver_node }, Part { witness, node }) =
+            (self.expr(&call.receiver)?, self.arguments(&call.args)?);
+        let (method, turbofish, name, private) = (&call.method, &call.turbofish, call.method.to_string(), private());
+        let witness = quote!(#receiver.#method #turbofish(#witness));
+        // On a `&mut [T]`, a trait's method of one of these names would come before the slice's. The decoy comes between.
+        let has_decoy = matches!(&*name, "len" | "is_empty" | "iter")
+            && call.args.is_empty()
+            && matches!(unwrapped(&call.receiver), Expr::Path(_));
+        let (slot, witness) = match has_decoy
+            .then(|| self.probe(quote!(#private::like(&#receiver).#method #turbofish())))
+        {
+            Some((slot, probe)) => (quote!(Some(#slot)), quote!(({ use #private::Decoy as _; #probe }, #witness).1)),
+            None => (quote!(None), witness),
+        };
+        Ok(Part { witness, node: quote!(Method(#receiver_node, #name, #node, #slot)) })
     }
 
     fn literal(&mut self, literal: &Lit, is_negative: bool, hint: Hint) -> Reflected<Part> {
@@ -158,7 +183,8 @@ impl Reflector {
                     (self.probe(path.to_token_stream()), local("witness"), local("see"));
                 let name = slot_name(slot);
                 self.records.push(quote!(#witness.constant(#slot, #name, |#see| #see(&#path));));
-                Part { witness: probe, node: quote!(Constant(#slot)) }
+                // Through the tuple, a coercion applies after the probe and not before it.
+                Part { witness: quote!((#probe,).0), node: quote!(Constant(#slot)) }
             },
         )
     }

@@ -12,7 +12,7 @@ use super::scope::{Part, Reflector};
 use super::{Reflected, Refusal};
 use crate::tokens::{local, private, unwrapped};
 
-impl Reflector {
+impl Reflector<'_> {
     /// The part's node is a variant of `Kind`.
     pub fn invocation(&mut self, invocation: &Macro) -> Reflected<Part> {
         let path = invocation.path.to_token_stream().to_string().replace(' ', "");
@@ -30,6 +30,13 @@ impl Reflector {
                 ))
             }
         };
+        if name == path && self.surroundings.shadows_macro(name) {
+            return Err(Refusal::new(
+                &invocation.path,
+                format!("this file's own `{name}!`"),
+                "to print with std's macro, put `std::` before its name",
+            ));
+        }
         let (format, arguments) = parse(invocation)?;
         let (values, output, private) = (local("values"), local("output"), private());
         let (mut witnesses, mut shown, mut nodes) = (Vec::new(), Vec::new(), Vec::new());
@@ -49,12 +56,12 @@ impl Reflector {
             });
             nodes.push(node);
         }
-        let (name, text) = (format!("{name}!"), quote!(::std::format_args!(#format, #(#shown),*)));
-        let thunk = quote!(|#values, #output| #output.print(::overdub::ir::Stream::#stream, ::std::format_args!("{}{}", #text, #ending)));
+        let (name, text) = (format!("{name}!"), quote!(::core::format_args!(#format, #(#shown),*)));
+        let thunk = quote!(|#values, #output| #output.print(::overdub::ir::Stream::#stream, ::core::format_args!("{}{}", #text, #ending)));
         Ok(Part {
             witness: quote!(
                 ({
-                    let _ = ::std::format_args!(#format, #(#witnesses),*);
+                    let _ = ::core::format_args!(#format, #(#witnesses),*);
                 })
             ),
             node: quote!(Print(#name, &[#(#nodes),*], #thunk)),

@@ -14,6 +14,7 @@ use syn::{FnArg, GenericParam, ItemImpl, Pat, ReturnType, Safety};
 
 use self::scope::Reflector;
 use crate::annotate::{definition_name, Function};
+use crate::surroundings::Surroundings;
 use crate::tokens::{allow_all, local, mentions, position, private, replace_self};
 
 /// Stands for `Self` inside the definition, which is a nested item.
@@ -37,27 +38,31 @@ type Reflected<T> = Result<T, Refusal>;
 /// The static that describes `function`.
 pub fn definition(function: &Function<'_>) -> TokenStream {
     let (private, allow, definition, name) = (private(), allow_all(), definition_name(), &function.signature.ident);
-    let nameable = identity_refusal(function).is_none();
+    // A parameter may have the function's name. With this hygiene, only items are seen.
+    let mut item = name.clone();
+    item.set_span(name.span().resolved_at(proc_macro2::Span::mixed_site()));
+    let nameable = identity_refusal(function).is_none() && function.signature.receiver().is_none();
     let tree = match signature_refusal(function).map_or_else(|| reflect(function), Err) {
-        Ok(tree) => quote!(::std::result::Result::Ok(#tree)),
+        Ok(tree) => quote!(::core::result::Result::Ok(#tree)),
         Err(Refusal { position, what, remedy }) => {
-            quote!(::std::result::Result::Err(#private::syntax::Refusal { span: #private::syntax::#position, what: #what, remedy: #remedy }))
+            quote!(::core::result::Result::Err(#private::syntax::Refusal { span: #private::syntax::#position, what: #what, remedy: #remedy }))
         }
     };
     let (alias, identity) = match function.owner {
-        _ if !nameable => (None, quote!(::std::option::Option::None)),
-        // The name could also mean another item, if the attribute is on an associated function and not on its block.
-        None => (None, quote!({ struct Inside; #private::identity_if_enclosing::<Inside>(&#name) })),
+        _ if !nameable => (None, quote!(::core::option::Option::None)),
+        // Where the file can't tell that the function is an associated one, its name could mean another item.
+        None => (None, quote!({ struct Inside; #private::identity_if_enclosing::<Inside>(&#item) })),
         Some(block) => {
             let (owner, alias) = (&block.self_ty, syn::Ident::new(OWNER, proc_macro2::Span::call_site()));
             let as_trait = block.trait_.as_ref().map(|(path, _)| quote!(as #path));
             (
                 Some(quote!(type #alias = #owner;)),
-                replace_self(quote!(::std::option::Option::Some(#private::identity(&<Self #as_trait>::#name))), OWNER),
+                replace_self(quote!(::core::option::Option::Some(#private::identity(&<Self #as_trait>::#name))), OWNER),
             )
         }
     };
-    let (file, first_line, text) = source(function);
+    let Surroundings { file, first_line, text, .. } = &function.surroundings;
+    let first_line = *first_line as u32;
     let is_intercepted = function.signature.constness.is_none() && signature_refusal(function).is_none();
     let (spelling, span, checks_overflow) = (name.to_string(), position(name), checks_overflow());
     quote! {
@@ -93,7 +98,7 @@ fn identity_refusal(function: &Function<'_>) -> Option<Refusal> {
     let refuse = |what, remedy| Some(Refusal::new(&signature.ident, what, remedy));
     let mentions_self = mentions(signature, "Self") || mentions(function.body, "Self");
     match function.owner {
-        None if signature.receiver().is_some() || mentions_self => {
+        None if signature.receiver().is_some() || mentions_self || function.surroundings.is_associated() => {
             refuse("an associated function", "put #[overdub] on its `impl` block")
         }
         Some(block)
@@ -150,7 +155,7 @@ pub fn signature_refusal(function: &Function<'_>) -> Option<Refusal> {
 
 /// The `syntax::Function` of `function`.
 fn reflect(function: &Function<'_>) -> Reflected<TokenStream> {
-    let (private, signature, mut reflector) = (private(), function.signature, Reflector::default());
+    let (private, signature, mut reflector) = (private(), function.signature, Reflector::new(&function.surroundings));
     let mut parameters = Vec::new();
     for input in &signature.inputs {
         let FnArg::Typed(parameter) = input else { unreachable!("a receiver is refused") };
@@ -194,15 +199,6 @@ fn reflect(function: &Function<'_>) -> Reflected<TokenStream> {
     }))
 }
 
-/// The file, and the number and text of the function's lines, so that errors can show them where the file is absent.
-fn source(function: &Function<'_>) -> (String, u32, String) {
-    let braces = function.body.brace_token.span.join();
-    let first = function.signature.fn_token.span.start().line.min(braces.start().line).max(1);
-    let contents = braces.local_file().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
-    let lines: Vec<&str> = contents.lines().take(braces.end().line).skip(first - 1).collect();
-    (braces.file(), first as u32, lines.join("\n"))
-}
-
 /// Whether the user's crate checks for overflow. No stable `cfg` tells, but the macro runs inside rustc and sees its flags.
 fn checks_overflow() -> TokenStream {
     let expand = |argument: String| match argument.strip_prefix('@').and_then(|path| std::fs::read_to_string(path).ok())
@@ -216,5 +212,5 @@ fn checks_overflow() -> TokenStream {
         matches!(name, "overflow-checks" | "overflow_checks").then_some(matches!(value, "y" | "yes" | "on" | "true"))
     };
     let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).flat_map(expand);
-    arguments.filter_map(setting).next_back().map_or(quote!(::std::cfg!(debug_assertions)), |checks| quote!(#checks))
+    arguments.filter_map(setting).next_back().map_or(quote!(::core::cfg!(debug_assertions)), |checks| quote!(#checks))
 }

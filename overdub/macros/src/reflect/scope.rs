@@ -8,6 +8,7 @@ use syn::ext::IdentExt;
 use syn::{Lifetime, Pat};
 
 use super::{Reflected, Refusal};
+use crate::surroundings::Surroundings;
 use crate::tokens::{local, position, private};
 
 /// An expression, as code for the witness and as a node of the syntax tree.
@@ -26,8 +27,10 @@ pub struct Loop {
     pub has_escape: bool,
 }
 
-#[derive(Default)]
-pub struct Reflector {
+pub struct Reflector<'a> {
+    pub surroundings: &'a Surroundings,
+    /// How many expressions enclose the current one.
+    pub depth: usize,
     slot_count: usize,
     /// The `syntax::Variable` of each binding so far.
     pub variables: Vec<TokenStream>,
@@ -47,7 +50,12 @@ fn marker(name: &Ident) -> Ident {
     Ident::new(&format!("__overdub_binding_{}", name.unraw()), name.span())
 }
 
-impl Reflector {
+impl<'a> Reflector<'a> {
+    pub fn new(surroundings: &'a Surroundings) -> Self {
+        let (variables, records, scope, loops) = Default::default();
+        Reflector { surroundings, depth: 0, slot_count: 0, variables, records, scope, loops }
+    }
+
     pub fn slot(&mut self) -> usize {
         self.slot_count += 1;
         self.slot_count - 1

@@ -9,7 +9,7 @@ use super::scope::{Loop, Part, Reflector};
 use super::{Reflected, Refusal};
 use crate::tokens::{mentions, position, unwrapped};
 
-impl Reflector {
+impl Reflector<'_> {
     /// The part's node is a `&Expr`.
     pub fn block(&mut self, block: &Block, hint: Hint) -> Reflected<Part> {
         let (Part { witness, node }, span) = (self.block_kind(block, hint)?, position(block));

@@ -1,11 +1,14 @@
 //! Calls of annotated functions, of std's methods and of the print macros.
 
-use overdub_ir::{self as ir, Datum, Effects, Expr, Host, Op, Output, Primitive, Result, Signature, Type};
+use std::any::TypeId;
+
+use overdub_ir::{self as ir, Access, Datum, Effects, Expr, Host, Op, Output, Primitive, Result, Signature, Type};
 
 use super::{Lowered, Lowerer, Operand};
 use crate::reflect::registry::Callee;
 use crate::reflect::std_functions::{FloatFunction, int_method};
-use crate::reflect::syntax::Node;
+use crate::reflect::syntax::{Kind, Node};
+use crate::reflect::witness::Unshadowed;
 
 impl<'a> Lowerer<'a, '_> {
     fn operands(&mut self, nodes: &[Node]) -> Lowered<Vec<Operand>> {
@@ -43,12 +46,13 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     /// A method's name is trusted only on a scalar itself, where std's comes before that of any trait.
-    pub(super) fn method(&mut self, receiver: Node, name: &str, arguments: &[Node]) -> Lowered {
+    pub(super) fn method(&mut self, receiver: Node, name: &str, arguments: &[Node], decoy: Option<usize>) -> Lowered {
         let Operand::Value(value) = self.expr(receiver)? else {
             let remedy = "a trait's method of that name could be meant; write `(*x)`, or `for &x in`";
             return Err(self.refuse(format!("`{name}` on a reference"), remedy).into());
         };
         let (value, ty) = (self.ir.value(value), self.ir.ty(value));
+        self.check_slice_method(receiver, value, name, decoy)?;
         let mut operands = vec![value];
         let lowered = match (&ty, name) {
             (Type::View(..), "len") if arguments.is_empty() => Some(value.length().cast(usize::TYPE)),
@@ -71,6 +75,29 @@ impl<'a> Lowerer<'a, '_> {
             )
         };
         Ok(lowered.ok_or_else(refuse)?.into())
+    }
+
+    /// Refuses a method of a slice that a trait's method may hide. On a `[T]` or `&[T]`, the slice's own comes first.
+    pub(super) fn check_slice_method(
+        &self,
+        receiver: Node,
+        view: Expr<'_>,
+        name: &str,
+        decoy: Option<usize>,
+    ) -> Result<()> {
+        let is_slices_own = match (&receiver.1, self.ir.ty(view.id())) {
+            (Kind::Borrow(_, place), Type::View(_, access)) => {
+                matches!(place.1, Kind::Subslice(..) | Kind::Deref(_))
+                    && (access == Access::Shared || name == "iter_mut")
+            }
+            (Kind::Subslice(..) | Kind::Deref(_), _) => true,
+            (_, Type::View(_, Access::Mutable)) if matches!(name, "len" | "is_empty" | "iter") => {
+                decoy.is_some_and(|slot| self.instance.slots[slot].id == TypeId::of::<Unshadowed>())
+            }
+            _ => true,
+        };
+        let remedy = "a trait's method of that name could be meant; call it on `(*x)`, where `x` is the slice";
+        if is_slices_own { Ok(()) } else { Err(self.refuse(format!("`{name}` on this reference"), remedy)) }
     }
 
     pub(super) fn print(

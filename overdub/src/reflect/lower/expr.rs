@@ -8,9 +8,6 @@ use crate::reflect::erased::is_element_reference;
 use crate::reflect::std_functions::emit;
 use crate::reflect::syntax::{Kind, LiteralType, Node, Number};
 
-/// How deeply expressions may nest, so that lowering can't run out of stack.
-const MAX_DEPTH: usize = 400;
-
 impl From<Expr<'_>> for Operand {
     fn from(expr: Expr<'_>) -> Operand {
         Operand::Value(expr.id())
@@ -22,12 +19,6 @@ impl<'a> Lowerer<'a, '_> {
     pub(super) fn expr(&mut self, node: Node) -> Lowered {
         let outer = self.ir.location();
         self.locate(node.0);
-        if self.depth == MAX_DEPTH {
-            return Err(self
-                .refuse(format!("code that nests more than {MAX_DEPTH} deep"), "split it with `let` or into functions")
-                .into());
-        }
-        self.depth += 1;
         let lowered = match node.1 {
             Kind::Block(statements, tail) => self.block(statements, tail),
             Kind::If(condition, then, otherwise) => {
@@ -37,11 +28,11 @@ impl<'a> Lowerer<'a, '_> {
             Kind::Binary(left, operator, right) => self.binary(left, operator, right),
             Kind::Assign(target, operator, value) => self.assign(target, operator, value),
             Kind::Call(slot, arguments) => self.call(slot, arguments),
-            Kind::Method(receiver, name, arguments) => self.method(receiver, name, arguments),
+            Kind::Method(receiver, name, arguments, decoy) => self.method(receiver, name, arguments, decoy),
             Kind::Print(name, arguments, thunk) => self.print(name, arguments, thunk),
             _ => self.simple(node),
         };
-        self.depth -= 1;
+
         self.ir.set_location(outer.as_ref());
         lowered
     }
@@ -237,7 +228,16 @@ impl<'a> Lowerer<'a, '_> {
 
     /// On scalars, the right side is evaluated before the place.
     fn assign(&mut self, target: Node, operator: Option<&str>, value: Node) -> Lowered {
-        let value = if operator.is_some() { self.scalar(value)?.into() } else { self.expr(value)? };
+        let value = match self.expr(value)? {
+            // With a reference it is a call, which evaluates the place first. Only for a variable is that the same.
+            Operand::Element { view, index } if operator.is_some() && self.variable(value).is_some() => {
+                self.ir.value(view).load(index).into()
+            }
+            Operand::Element { .. } => {
+                return Err(self.refuse("assigning with this reference", "put `*` before it").into());
+            }
+            value => value,
+        };
         let combine = |lowerer: &Self, old: Expr<'a>| match (operator, value) {
             (Some(operator), Operand::Value(value)) => {
                 lowerer.operate(operator, old, lowerer.ir.value(value)).map(Operand::from)

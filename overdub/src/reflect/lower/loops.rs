@@ -146,10 +146,14 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn elements(&mut self, source: Node) -> Lowered<Counter> {
-        let slice = match source.1 {
-            Kind::Method(receiver, "iter" | "iter_mut", []) => receiver,
-            Kind::Method(_, name, _) => {
-                self.locate(source.0);
+        self.locate(source.0);
+        let view = match source.1 {
+            Kind::Method(receiver, name @ ("iter" | "iter_mut"), [], decoy) => {
+                let view = self.view(receiver)?;
+                self.check_slice_method(receiver, view, name, decoy)?;
+                view
+            }
+            Kind::Method(_, name, ..) => {
                 return Err(self
                     .refuse(
                         format!("the iterator `{name}`"),
@@ -157,9 +161,8 @@ impl<'a> Lowerer<'a, '_> {
                     )
                     .into());
             }
-            _ => source,
+            _ => self.view(source)?,
         };
-        let view = self.view(slice)?;
         Ok(Counter { start: self.ir.emit_literal(0_u64).id(), end: view.length().id(), item: Item::Element(view.id()) })
     }
 

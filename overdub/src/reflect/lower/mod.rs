@@ -24,6 +24,8 @@ use super::witness::{Probed, Witness};
 pub(crate) enum Substitute {
     Annotated(Callee),
     Host(ir::Host),
+    /// A host call that would need a slice, with its callee's name.
+    Unavailable(&'static str),
 }
 
 /// The IR of `entry` and all that it calls, with the callees in `substitutes` replaced.
@@ -70,6 +72,10 @@ impl Program<'_> {
         Some(match substitute {
             Substitute::Annotated(replacement) => self.callee(*replacement, false),
             Substitute::Host(host) => Ok(ir::Callee::Host(host.clone())),
+            Substitute::Unavailable(name) => Err(unsupported(
+                format!("the replacement of `{name}`, which takes a slice,"),
+                "make it an #[overdub] function without `self`",
+            )),
         })
     }
 
@@ -152,22 +158,13 @@ struct Lowerer<'a, 'program> {
     guards: Vec<Guard>,
     /// How many loops enclose the current expression.
     loop_depth: usize,
-    /// How many expressions do.
-    depth: usize,
 }
 
 fn lower_function(program: &mut Program<'_>, instance: &Instance) -> Result<ir::Function> {
     let ir = Builder::new(instance.definition.name, instance.signature()?.params);
     ir.set_overflow(if instance.definition.checks_overflow { Overflow::Fail } else { Overflow::Wrap });
-    let mut lowerer = Lowerer {
-        program,
-        instance,
-        ir: &ir,
-        state: State::new(&ir.params()),
-        guards: Vec::new(),
-        loop_depth: 0,
-        depth: 0,
-    };
+    let mut lowerer =
+        Lowerer { program, instance, ir: &ir, state: State::new(&ir.params()), guards: Vec::new(), loop_depth: 0 };
     let result = lowerer.function_body()?;
     Ok(ir.finish(result))
 }
