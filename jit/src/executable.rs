@@ -58,7 +58,7 @@ impl Executable {
         let status = unsafe { (self.linked.entry)(&mut context, words.as_mut_ptr()) };
         context.return_buffers(arguments, &lent);
         if status != 0 {
-            return Err(context.failure(&self.linked.tables.failures[status as usize - 1]));
+            return Err(context.failure(&self.linked.tables.failures[context.failed_site]));
         }
         let mut words = words.into_iter();
         for ty in &entry.signature().results {

@@ -48,7 +48,9 @@ impl Hoister<'_> {
                 continue;
             }
             let is_invariant = op.operands().iter().all(|operand| !varying.contains(operand));
-            let is_pure = op.regions().is_empty() && self.effects.of(self.id, inst).is_empty();
+            // A loop or a call may take very long, on operands that the program would never have given it.
+            let is_brief = op.regions().is_empty() && !matches!(op, Op::Call(..));
+            let is_pure = is_brief && self.effects.of(self.id, inst).is_empty();
             if is_invariant && (is_pure || function.overflow(inst) == Overflow::Fail) {
                 copier.adopt(inst);
                 copier.builder().set_overflow(Overflow::Wrap);

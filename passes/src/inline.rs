@@ -1,18 +1,19 @@
 use overdub_ir::{
     Callee, Copier, Function, FunctionId, Inst, MAX_NESTING, Module, Op, Pass, Region, Result, Transform, Values,
-    Verbatim,
 };
 
 /// Replaces calls by the callee's body.
 ///
-/// A callee stays a call if it reaches recursion, or if copying it would make the caller very large or too deep.
+/// A callee stays a call if it reaches recursion, or if copying it would make the module very large or too deep.
 #[derive(Clone, Copy, Debug)]
 pub struct Inline;
 
 /// A callee with more instructions is inlined only where it has a single call.
 const LARGE_CALLEE: usize = 1_000;
-/// How many instructions a caller may gain from callees that have several calls. It bounds a tree of calls that doubles.
-const GROWTH_BUDGET: usize = 20_000;
+/// How many instructions may be copied, beyond the module's own size. It bounds a tree of calls that doubles.
+const GROWTH_BUDGET: usize = 50_000;
+/// How many calls deep one function takes in its callees. The next one down starts afresh.
+const MAX_CHAIN: usize = 100;
 
 impl Pass for Inline {
     fn name(&self) -> &str {
@@ -20,50 +21,51 @@ impl Pass for Inline {
     }
 
     fn run(&self, module: &Module) -> Result<Module> {
-        let mut callees = vec![CalleeFacts::default(); module.len()];
-        for callee in module.functions().flat_map(|(_, function)| function.callees()) {
-            callees[callee.index()].calls += 1;
-        }
+        let mut calls = vec![0; module.len()];
+        module.functions().flat_map(|(_, function)| function.callees()).for_each(|callee| calls[callee.index()] += 1);
         let reaches_recursion = module.reaches_recursion();
-        let mut result = module.clone();
-        for id in module.post_order(FunctionId::ENTRY) {
-            let function =
-                module[id].transform(&mut Inliner { module: &result, callees: &callees, depth: 0, growth: 0 });
-            callees[id.index()].depth = (!reaches_recursion[id.index()]).then(|| depth(&function, function.body()));
-            result.replace(id, function);
+        let depths = module.functions().map(|(id, function)| {
+            let is_wanted =
+                !reaches_recursion[id.index()] && (calls[id.index()] == 1 || function.inst_count() <= LARGE_CALLEE);
+            is_wanted.then(|| depth(function, function.body()))
+        });
+        let budget = GROWTH_BUDGET + module.functions().map(|(_, function)| function.inst_count() + 1).sum::<usize>();
+        let mut inliner = Inliner { module, depths: depths.collect(), budget, depth: 0, chain: 0 };
+        // Only the functions that are still called afterwards need transforming.
+        let (mut result, mut is_done, mut pending) =
+            (module.clone(), vec![false; module.len()], vec![FunctionId::ENTRY]);
+        while let Some(id) = pending.pop() {
+            if !std::mem::replace(&mut is_done[id.index()], true) {
+                result.replace(id, module[id].transform(&mut inliner));
+                pending.extend(result[id].callees());
+            }
         }
         Ok(result)
     }
 }
 
-#[derive(Clone, Default)]
-struct CalleeFacts {
-    calls: usize,
-    /// How deeply its regions nest, if it can be inlined.
-    depth: Option<usize>,
-}
-
 struct Inliner<'a> {
     module: &'a Module,
-    callees: &'a [CalleeFacts],
+    /// For each function that may be inlined, how deeply its regions nest.
+    depths: Vec<Option<usize>>,
+    budget: usize,
+    /// The regions and the inlined calls that enclose the current instruction.
     depth: usize,
-    growth: usize,
+    chain: usize,
 }
 
 impl Transform for Inliner<'_> {
     fn inst(&mut self, copier: &Copier<'_>, inst: Inst) -> Option<Values> {
         let Op::Call(Callee::Function(callee), arguments) = copier.source().op(inst) else { return None };
-        let (facts, callee) = (&self.callees[callee.id().index()], &self.module[callee.id()]);
-        if self.depth + facts.depth? > MAX_NESTING {
+        if self.depth + self.depths[callee.id().index()]? > MAX_NESTING || self.chain == MAX_CHAIN {
             return None;
         }
-        if facts.calls > 1 {
-            if callee.inst_count() > LARGE_CALLEE || self.growth > GROWTH_BUDGET {
-                return None;
-            }
-            self.growth += callee.inst_count();
-        }
-        Some(Copier::new(callee, copier.builder()).splice(callee.body(), &copier.get_all(arguments), &mut Verbatim))
+        let callee = &self.module[callee.id()];
+        self.budget = self.budget.checked_sub(callee.inst_count() + 1)?;
+        self.chain += 1;
+        let results = Copier::new(callee, copier.builder()).splice(callee.body(), &copier.get_all(arguments), self);
+        self.chain -= 1;
+        Some(results)
     }
 
     fn enter_region(&mut self) {

@@ -126,7 +126,19 @@ impl<'ir> Generator<'ir> {
         let (ir, condition) = (self.ir, self.condition());
         let condition = if self.random.u8(..8) == 0 { condition.unlikely() } else { condition };
         let results: Vec<Scalar> = (0..self.random.u8(..3)).map(|_| self.any_type()).collect();
-        let [then, otherwise] = [(); 2].map(|()| ir.region([], |_| self.scoped(depth, &results)));
+        // Arms that begin alike are what merging and blending take their short cuts on.
+        let (shared_seed, shared_count) = (self.random.u64(..), self.random.usize(..8).saturating_sub(3));
+        let [then, otherwise] = [(); 2].map(|()| {
+            ir.region([], |_| {
+                let (own, outer) =
+                    (std::mem::replace(&mut self.random, Rng::with_seed(shared_seed)), self.in_scope.len());
+                self.statements(shared_count, depth + 1);
+                self.random = own;
+                let yields = self.scoped(depth, &results);
+                self.in_scope.truncate(outer);
+                yields
+            })
+        });
         ir.push(Op::If(condition.id(), then, otherwise)).to_vec()
     }
 
@@ -185,7 +197,11 @@ fn generate(seed: u64) -> (Program, Vec<Vec<Input>>) {
             };
             generator.statements(random.usize(3..90), 0);
             for (&(view, _), &(ty, _)) in views.iter().zip(&slices).step_by(2) {
-                view.store(counter, generator.pick(ty));
+                let value = generator.pick(ty);
+                // Some slices keep what the statements stored.
+                if random.bool() {
+                    view.store(counter, value);
+                }
             }
             []
         },

@@ -94,21 +94,39 @@ fn damaged_text_never_panics() {
 }
 
 fn nested_branches(depth: usize) -> String {
-    let (open, close) = ("if %c {\nstore %x, %i, %i\n".repeat(depth), "} else {\n}\n".repeat(depth));
+    let (open, close) = (
+        "if %c {\n".repeat(depth) + "%f = cast f64 %i\n%s = sin %f\nstore %x, %i, %s\n",
+        "} else {\n}\n".repeat(depth),
+    );
     format!(
-        "overdub-ir 1\nfn @f(%c: bool, %x: &mut [u64]) -> () {{\n%zero = const u64 0\n%n = len %x\nfor %zero, %n (%i: u64) {{\n{open}{close}}}\n}}"
+        "overdub-ir 1\nfn @f(%c: bool, %x: &mut [f64]) -> () {{\n%zero = const u64 0\n%n = len %x\nfor %zero, %n (%i: u64) {{\n{open}{close}}}\n}}"
     )
 }
 
 #[test]
 fn nesting_works_to_its_limit_and_is_refused_beyond() {
     let program = Program::new(nested_branches(MAX_NESTING - 1).parse().unwrap()).unwrap();
-    let mut x = [0; 100];
-    program.cast::<fn(bool, &'static mut [u64])>().jit().unwrap().call(true, &mut x).unwrap();
-    assert_eq!(x[99], 99);
+    let mut x = [0.0; 100];
+    program.cast::<fn(bool, &'static mut [f64])>().jit().unwrap().call(true, &mut x).unwrap();
+    assert!((x[99] - 99.0_f64.sin()).abs() < 1e-15);
     assert_eq!(nested_branches(100_000).parse::<Module>().unwrap_err().kind(), ErrorKind::Parse);
     assert_eq!(
         format!("overdub-ir 1\nfn @f(%a: {}", "(".repeat(100_000)).parse::<Module>().unwrap_err().kind(),
         ErrorKind::Parse
     );
+}
+
+#[test]
+fn types_that_grow_without_bound_are_refused() {
+    let chain = |count: usize, fields: fn(usize) -> String| {
+        let tuples: String = (0..count).map(|place| format!("%t{} = tuple {}\n", place + 1, fields(place))).collect();
+        format!("overdub-ir 1\nfn @f(%t0: u8) -> () {{\n{tuples}}}").parse::<Module>().unwrap_err()
+    };
+    let params: Vec<String> = (0..17).map(|place| format!("%p{place}: ({})", ["u8"; 4000].join(", "))).collect();
+    let wide = format!("overdub-ir 1\nfn @f({}) -> () {{\n}}", params.join(", ")).parse::<Module>().unwrap_err();
+    for error in
+        [chain(70, |place| format!("%t{place}, %t{place}")), chain(100_000, |place| format!("%t{place}")), wide]
+    {
+        assert!(error.message().ends_with("have more than 16384 parts"), "{error}");
+    }
 }

@@ -191,6 +191,16 @@ fn host_values_are_dropped_where_the_ir_says_or_at_the_end() {
 }
 
 #[test]
+fn a_pure_host_call_still_fails_on_a_dropped_buffer() {
+    let look =
+        Host::new("look", Signature::new([Type::buffer(Scalar::U8)], []), Effects::empty(), |_, _| Ok(Vec::new()));
+    let ir = Builder::new("f", []);
+    ir.push(Op::Call(Callee::Host(look), ir.push(Op::Placeholder(Type::buffer(Scalar::U8)))));
+    let program = Program::new(Module::new(ir.finish([]))).unwrap();
+    assert!(Everywhere::new(&program, Math::Accurate).agree(&[]).results.is_err());
+}
+
+#[test]
 fn a_host_that_returns_the_wrong_type_is_an_error() {
     let liar = Host::new("liar", Signature::new([], [Scalar::Char.into()]), Effects::all(), |_, _| {
         Ok(vec![0xd800_u32.into()])

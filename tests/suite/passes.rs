@@ -192,6 +192,38 @@ fn merged_branches_call_once() {
 }
 
 #[test]
+fn a_call_under_a_branch_is_not_hoisted() {
+    #[overdub]
+    fn count_to(n: u64) -> u64 {
+        let mut sum = 0_u64;
+        for i in 0..n {
+            sum = sum.wrapping_add(i);
+        }
+        sum
+    }
+    #[overdub]
+    fn careful(n: u64, y: &mut [u64]) {
+        for item in y {
+            if n < 100 {
+                *item = count_to(n);
+            }
+        }
+    }
+    let program = reflect(careful).unwrap().apply(Hoist).unwrap();
+    let entry = program.module().entry();
+    assert!(entry.insts(entry.body()).iter().all(|&inst| entry.op(inst).name() != "call"));
+}
+
+#[test]
+fn an_unverified_module_is_refused_before_the_pass_sees_it() {
+    let ir = Builder::new("f", []);
+    let missing =
+        overdub::ir::FunctionRef::new(overdub::ir::FunctionId::from_index(9), overdub::ir::Signature::default());
+    ir.push(Op::Call(overdub::ir::Callee::Function(missing), Default::default()));
+    assert_eq!(Module::new(ir.finish([])).apply(Inline).unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[test]
 fn a_tree_of_calls_that_doubles_is_not_inlined_whole() {
     let function = |level: usize| match level {
         40 => "fn @f40(%x: u32) -> (u32) {\n yield %x\n}\n".into(),

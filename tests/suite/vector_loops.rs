@@ -76,6 +76,36 @@ fn branches_early_returns_and_conditional_stores_become_masks() {
 }
 
 #[test]
+fn a_store_that_both_arms_make_is_kept() {
+    #[overdub]
+    #[allow(clippy::branches_sharing_code)]
+    fn clear(x: &mut [f64], y: &mut [f64]) {
+        for i in 0..x.len() {
+            if x[i] < 0.0 {
+                y[i] = 0.0;
+                x[i] = 0.0;
+            } else {
+                y[i] = 0.0;
+            }
+        }
+    }
+    assert_eq!(agrees!(clear(mutable(&ramp(100)), mutable(&[1.0; 100]))).written[1], [0.0.into(); 100]);
+}
+
+#[test]
+fn a_select_is_a_minimum_only_if_its_comparison_has_its_type() {
+    #[overdub]
+    fn punned(x: &[u32], y: &mut [f32]) {
+        for i in 0..y.len() {
+            let is_less = f64::from_bits(x[i] as u64) < f64::from_bits(x[i + 1] as u64);
+            y[i] = if is_less { f32::from_bits(x[i]) } else { f32::from_bits(x[i + 1]) };
+        }
+    }
+    let bits: Vec<u32> = ramp(101).iter().map(|&x| (x as f32).to_bits()).collect();
+    agrees!(punned(shared(&bits), mutable(&[0.0_f32; 100])));
+}
+
+#[test]
 fn stencils_rows_fixed_elements_and_gathers() {
     #[overdub]
     fn mixed(x: &[f64], order: &[u32], y: &mut [f64], width: usize) {

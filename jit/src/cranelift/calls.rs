@@ -40,7 +40,7 @@ impl Translator<'_, '_, '_> {
         let call = self.builder.ins().call(reference, &arguments);
         let mut results = self.builder.inst_results(call).to_vec();
         let (status, success) = (results.remove(0), self.block_for(&[]));
-        self.builder.ins().brif(status, self.failed, &[status.into()], success, []);
+        self.builder.ins().brif(status, self.failed, [], success, []);
         self.builder.switch_to_block(success);
         results
     }

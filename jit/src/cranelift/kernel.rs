@@ -51,7 +51,7 @@ impl Linker<'_> {
         x86::compile(body, isa).map(|code| {
             let id = self.declare(&self.routine_signature())?;
             self.jit.define_function_bytes(id, 64, &code.bytes, &[]).map_err(backend_error)?;
-            self.stack_bytes += code.frame_bytes as usize;
+            self.kernel_stack_bytes = self.kernel_stack_bytes.max(code.frame_bytes as usize);
             Ok((id, code.block))
         })
     }
@@ -66,10 +66,11 @@ impl Linker<'_> {
         };
         [Routine::wide(body, lanes, vectors), Routine::edge(body, lanes)].map(|routine| {
             let id = self.declare(&self.routine_signature())?;
-            self.define(id, self.routine_signature(), |_, builder| {
+            let stack_bytes = self.define(id, self.routine_signature(), |_, builder| {
                 lanes::emit(builder, &routine);
                 Ok(())
             })?;
+            self.kernel_stack_bytes = self.kernel_stack_bytes.max(stack_bytes);
             Ok((id, routine.block))
         })
     }

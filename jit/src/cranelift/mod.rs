@@ -18,14 +18,14 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module as _, ModuleError};
-use overdub_ir::{Error, ErrorKind, FunctionId, Host, Module, Result, Signature, Type};
+use overdub_ir::{EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Module, Result, Signature, Type};
 
 use self::layout::{from_word, leaves_of, to_word};
 use crate::runtime::{Context, FailureSite, std_math};
 use crate::vector::launch::{self, Kernel};
 use crate::{LoopReport, Vectors};
 
-/// Takes the arguments in `words` and leaves the results there. Returns zero, or the status of a failure.
+/// Takes the arguments in `words` and leaves the results there. Returns zero unless it failed.
 type Entry = unsafe extern "C" fn(context: &mut Context<'_, '_>, words: *mut u64) -> u32;
 
 /// Frames up to this size in all are as safe as those of a Rust call, and aren't checked.
@@ -41,7 +41,7 @@ pub struct Linked {
     _memory: CodeMemory,
 }
 
-/// What the code refers to, by status or by address.
+/// What the code refers to, by index or by address.
 #[derive(Default)]
 pub struct Tables {
     pub failures: Vec<FailureSite>,
@@ -74,41 +74,55 @@ struct Linker<'a> {
     kernels: Vec<(Arc<Kernel>, [FuncId; 2])>,
     /// The sum of all frames, which bounds the stack used between two recursive calls.
     stack_bytes: usize,
+    /// The largest frame of a kernel. Those call nothing, so only one is on the stack.
+    kernel_stack_bytes: usize,
 }
 
 fn backend_error(cause: impl std::fmt::Debug) -> Error {
     Error::new(ErrorKind::Unsupported, format!("Cranelift could not compile the function: {cause:?}"))
 }
 
-fn host_isa() -> Result<OwnedTargetIsa> {
-    static ISA: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| {
-        let mut flags = settings::builder();
-        for (name, value) in [
-            ("opt_level", "speed"),
-            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-            ("enable_multi_ret_implicit_sret", "true"),
-            ("enable_probestack", "true"),
-            ("probestack_strategy", "inline"),
-            ("use_colocated_libcalls", "false"),
-            ("is_pic", "false"),
-            ("unwind_info", "false"),
-            // Reading the stack pointer needs them.
-            ("preserve_frame_pointers", "true"),
-        ] {
-            flags.set(name, value).map_err(|error| error.to_string())?;
-        }
-        cranelift_native::builder()?.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
-    });
-    ISA.clone().map_err(backend_error)
+/// Cranelift's optimiser sinks each pure op to its use. Past this many checks in one function, the values that this keeps
+/// alive across them make register allocation take minutes.
+const MOST_CHECKS_OPTIMISED: usize = 1000;
+
+fn isa_for(module: &Module) -> Result<OwnedTargetIsa> {
+    static ISAS: LazyLock<[Result<OwnedTargetIsa, String>; 2]> = LazyLock::new(|| ["speed", "none"].map(host_isa));
+    let effects = EffectTable::new(module);
+    let checks = |(id, function): (_, &Function)| {
+        function.walk(function.body()).filter(|&inst| effects.of(id, inst).contains(Effects::TRAP)).count()
+    };
+    ISAS[usize::from(module.functions().map(checks).any(|count| count > MOST_CHECKS_OPTIMISED))]
+        .clone()
+        .map_err(backend_error)
+}
+
+fn host_isa(opt_level: &str) -> Result<OwnedTargetIsa, String> {
+    let mut flags = settings::builder();
+    for (name, value) in [
+        ("opt_level", opt_level),
+        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        ("enable_multi_ret_implicit_sret", "true"),
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+        ("use_colocated_libcalls", "false"),
+        ("is_pic", "false"),
+        ("unwind_info", "false"),
+        // Reading the stack pointer needs them.
+        ("preserve_frame_pointers", "true"),
+    ] {
+        flags.set(name, value).map_err(|error| error.to_string())?;
+    }
+    cranelift_native::builder()?.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
 }
 
 /// Compiles an optimised, verified module.
 pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
-    let mut builder = JITBuilder::with_isa(host_isa()?, cranelift_module::default_libcall_names());
+    let mut builder = JITBuilder::with_isa(isa_for(source)?, cranelift_module::default_libcall_names());
     builder.symbols(std_math::library_calls());
     let mut memory = CodeMemory(None);
     let jit = memory.0.insert(JITModule::new(builder));
-    let declare = |(_, function): (_, &overdub_ir::Function)| {
+    let declare = |(_, function): (_, &Function)| {
         jit.declare_anonymous_function(&internal_signature(function.signature())).map_err(Box::new)
     };
     let functions = source.functions().map(declare).collect::<Result<_, Box<ModuleError>>>().map_err(backend_error)?;
@@ -122,12 +136,14 @@ pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
         tables: Tables::default(),
         kernels: Vec::new(),
         stack_bytes: 0,
+        kernel_stack_bytes: 0,
     };
     for (id, function) in source.functions() {
         let declared = linker.functions[id.index()];
-        linker.define(declared, internal_signature(function.signature()), |linker, builder| {
-            translator::translate(linker, builder, id)
-        })?;
+        linker.stack_bytes +=
+            linker.define(declared, internal_signature(function.signature()), |linker, builder| {
+                translator::translate(linker, builder, id)
+            })?;
     }
     let entry = linker.define_entry()?;
     linker.jit.finalize_definitions().map_err(backend_error)?;
@@ -137,6 +153,7 @@ pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
         let entries = unsafe { std::mem::transmute::<[*const u8; 2], [launch::Entry; 2]>(addresses) };
         kernel.entries.get_or_init(|| entries);
     }
+    linker.stack_bytes += linker.kernel_stack_bytes;
     let is_checked = linker.reaches_recursion[FunctionId::ENTRY.index()] || linker.stack_bytes > UNCHECKED_STACK;
     Ok(Linked {
         // SAFETY: `define_entry` gave it this signature.
@@ -167,13 +184,13 @@ fn signature(call_conv: CallConv, params: &[ir::Type], result: ir::Type) -> ir::
 }
 
 impl Linker<'_> {
-    /// Compiles what `build` emits. The builder starts in the entry block.
+    /// Compiles what `build` emits. The builder starts in the entry block. Returns the stack that a call takes.
     fn define(
         &mut self,
         id: FuncId,
         signature: ir::Signature,
         build: impl FnOnce(&mut Self, &mut FunctionBuilder<'_>) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (mut context, mut scratch) = (self.jit.make_context(), FunctionBuilderContext::new());
         let stack_arguments = 8 * (signature.params.len() + signature.returns.len());
         context.func.signature = signature;
@@ -189,8 +206,7 @@ impl Linker<'_> {
             .compiled_code()
             .and_then(|code| code.buffer.frame_layout())
             .map_or(0, |layout| layout.frame_to_fp_offset);
-        self.stack_bytes += frame as usize + stack_arguments + FRAME_OVERHEAD;
-        Ok(())
+        Ok(frame as usize + stack_arguments + FRAME_OVERHEAD)
     }
 
     fn declare(&mut self, signature: &ir::Signature) -> Result<FuncId> {
@@ -207,7 +223,7 @@ impl Linker<'_> {
     fn define_entry(&mut self) -> Result<FuncId> {
         let signature = signature(self.jit.isa().default_call_conv(), &[types::I64; 2], types::I32);
         let id = self.declare(&signature)?;
-        self.define(id, signature, |linker, builder| {
+        self.stack_bytes += self.define(id, signature, |linker, builder| {
             let [context, words] = params(builder)[..] else { unreachable!("the entry has two parameters") };
             let mut arguments = vec![context];
             for (place, ty) in leaves_of(&linker.source.entry().signature().params).into_iter().enumerate() {

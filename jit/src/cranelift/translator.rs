@@ -28,14 +28,15 @@ pub(super) struct Translator<'a, 'linker, 'builder> {
     pub bounded_counters: HashMap<Value, Value>,
     /// The conditions of the enclosing branches, each with its value here.
     pub known: Vec<(Value, bool)>,
-    /// Takes a status, and returns it.
+    /// Returns the status of a failure. It takes no parameter, since thousands of sites may jump to it, and one value
+    /// merged from them all makes register allocation quadratic.
     pub failed: Block,
     values: Vec<Leaves>,
 }
 
 pub(super) fn translate(linker: &mut Linker<'_>, builder: &mut FunctionBuilder<'_>, id: FunctionId) -> Result<()> {
     let (function, params, failed) = (&linker.source[id], params(builder), builder.create_block());
-    let status = builder.append_block_param(failed, types::I32);
+
     builder.set_cold_block(failed);
     let mut translator = Translator {
         linker,
@@ -53,6 +54,7 @@ pub(super) fn translate(linker: &mut Linker<'_>, builder: &mut FunctionBuilder<'
     translator.bind(function.params(function.body()), &params[1..]);
     translator.region(function.body(), &Exit::Return)?;
     builder.switch_to_block(failed);
+    let status = constant(builder, types::I32, 1);
     let unused = leaves_of(&function.signature().results).into_iter().map(|ty| constant(builder, ty, 0));
     let results: Vec<_> = [status].into_iter().chain(unused).collect();
     builder.ins().return_(&results);
@@ -132,9 +134,10 @@ impl Translator<'_, '_, '_> {
                 (offset_of!(Context, details) + 8 * place) as i32,
             );
         }
+        let site = self.word(self.linker.tables.failures.len() as u64);
+        self.builder.ins().store(MemFlagsData::trusted(), site, self.context, offset_of!(Context, failed_site) as i32);
         self.linker.tables.failures.push(FailureSite { kind, location: self.location.cloned() });
-        let status = self.builder.ins().iconst(types::I32, self.linker.tables.failures.len() as i64);
-        self.builder.ins().jump(self.failed, &[status.into()]);
+        self.builder.ins().jump(self.failed, []);
         self.builder.switch_to_block(success);
     }
 

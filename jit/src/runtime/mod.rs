@@ -19,7 +19,7 @@ const HOST_STACK: usize = 128 * 1024;
 /// The stack that is taken to be left where the system doesn't tell.
 const ASSUMED_STACK: usize = 256 * 1024;
 
-/// A place where compiled code can fail. Its status is one more than the site's index.
+/// A place where compiled code can fail.
 pub struct FailureSite {
     pub kind: FailureKind,
     pub location: Option<Location>,
@@ -46,7 +46,9 @@ enum Cause {
 pub struct Context<'a, 'out> {
     /// A recursive function fails if it finds the stack pointer below this.
     pub stack_limit: usize,
-    /// The numbers in the message of a failure.
+    /// The index of the [`FailureSite`], after a failure.
+    pub failed_site: usize,
+    /// The numbers in its message.
     pub details: [u64; 3],
     output: &'a mut Output<'out>,
     heap: Option<Box<Heap>>,
@@ -58,7 +60,7 @@ impl<'a, 'out> Context<'a, 'out> {
     #[inline]
     pub fn new(output: &'a mut Output<'out>, stack_reserve: usize) -> Result<Self> {
         let stack_limit = if stack_reserve == 0 { 0 } else { stack_limit(stack_reserve)? };
-        Ok(Context { stack_limit, details: [0; 3], output, heap: None, cause: None })
+        Ok(Context { stack_limit, failed_site: 0, details: [0; 3], output, heap: None, cause: None })
     }
 
     fn heap(&mut self) -> &mut Heap {

@@ -74,10 +74,10 @@ impl Graph {
                 let parts = [[mask, a], [inverse, b]].map(|pair| self.add(LaneOp::Mask(Logic::And), pair));
                 self.add(LaneOp::Mask(Logic::Or), parts)
             }
-            (LaneOp::CompareFloat(Relation::Lt), &[low, high]) if ty.is_float() && (low, high) == (a, b) => {
+            (LaneOp::CompareFloat(Relation::Lt), &[low, high]) if ty == self.lane_type() && (low, high) == (a, b) => {
                 self.add(LaneOp::Float(FloatOp::Lesser, ty), [a, b])
             }
-            (LaneOp::CompareFloat(Relation::Lt), &[low, high]) if ty.is_float() && (low, high) == (b, a) => {
+            (LaneOp::CompareFloat(Relation::Lt), &[low, high]) if ty == self.lane_type() && (low, high) == (b, a) => {
                 self.add(LaneOp::Float(FloatOp::Greater, ty), [a, b])
             }
             _ => self.select(mask, a, b),

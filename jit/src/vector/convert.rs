@@ -40,7 +40,8 @@ impl Graph {
         }
     }
 
-    fn lane_type(&self) -> Scalar {
+    /// The float that fills a lane.
+    pub fn lane_type(&self) -> Scalar {
         if self.lane_bits == 64 { Scalar::F64 } else { Scalar::F32 }
     }
 

@@ -250,10 +250,10 @@ impl Lowerer<'_> {
             (yields, std::mem::replace(&mut self.stored, before.clone()))
         });
         for (site, (a, b)) in then_stored.into_iter().zip(otherwise_stored).enumerate() {
-            if a != b {
+            self.stored[site] = a.or(b).map(|_| {
                 let [a, b] = [a, b].map(|stored| stored.unwrap_or_else(|| self.original(site)));
-                self.stored[site] = Some(self.graph.choose(self.sites[site].ty, masks[0], a, b));
-            }
+                self.graph.choose(self.sites[site].ty, masks[0], a, b)
+            });
         }
         let results = self.function.results(inst).iter().zip(then.into_iter().zip(otherwise));
         results.map(|(&result, (a, b))| self.graph.choose(self.ty(result), masks[0], a, b)).collect()

@@ -1,6 +1,6 @@
 //! What instructions do besides giving results.
 
-use crate::{Callee, Function, FunctionId, Inst, Module, Op, Overflow, Region, ScalarOp};
+use crate::{Callee, Function, FunctionId, Inst, Module, Op, Overflow, Region, ScalarOp, Signature, Type};
 
 bitflags::bitflags! {
     /// A set of effects. An instruction with none is pure, and may be moved, merged, dropped or run speculatively.
@@ -96,18 +96,12 @@ fn own_effects(function: &Function, inst: Inst) -> Effects {
         Op::Store(..) | Op::Alloc(..) | Op::Push(..) | Op::Truncate(..) | Op::Drop(_) => Effects::TRAP | Effects::WRITE,
         Op::Subview(..) | Op::Assert(..) => Effects::TRAP,
         Op::Loop { .. } => Effects::DIVERGE,
-        // Whatever it declares, the call reads the arrays that it is handed and makes the ones that it returns.
+        // Whatever it declares, the call opens the handles that it is given, which may be dropped, and makes new ones.
         Op::Call(Callee::Host(host), _) => {
-            let mut effects = host.effects();
-            effects.set(
-                Effects::READ,
-                effects.contains(Effects::READ) || host.signature().params.iter().any(|ty| !ty.is_plain()),
-            );
-            effects.set(
-                Effects::WRITE,
-                effects.contains(Effects::WRITE) || host.signature().results.iter().any(|ty| !ty.is_plain()),
-            );
-            effects
+            let implied =
+                |types: &[Type], effects| if types.iter().all(Type::is_plain) { Effects::empty() } else { effects };
+            let Signature { params, results } = host.signature();
+            host.effects() | implied(params, Effects::READ | Effects::TRAP) | implied(results, Effects::WRITE)
         }
         op if function.overflow(inst) == Overflow::Fail && !is_safe_shift(function, op) => Effects::TRAP,
         _ => Effects::empty(),

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::verify::{MAX_NESTING, MAX_PARTS};
+
 /// A type that fits in one register. Rust's `usize` and `isize` are the integers of their width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -124,6 +126,9 @@ pub struct Aggregate {
     offsets: Vec<u64>,
     size: u64,
     align: u64,
+    /// Tuples share their fields, so these would take exponential time to count afresh.
+    parts: usize,
+    depth: usize,
 }
 
 impl Aggregate {
@@ -147,14 +152,17 @@ impl Type {
     /// A tuple of `fields`.
     pub fn tuple(fields: impl IntoIterator<Item = Type>) -> Type {
         let fields: Vec<Type> = fields.into_iter().collect();
+        let aligned = |offset: u64, align| offset.checked_next_multiple_of(align).unwrap_or(u64::MAX);
         let (mut offsets, mut end, mut align) = (Vec::new(), 0_u64, 1);
         for field in &fields {
-            let offset = end.next_multiple_of(field.align());
+            let offset = aligned(end, field.align());
             offsets.push(offset);
-            end = offset + field.size();
+            end = offset.saturating_add(field.size());
             align = align.max(field.align());
         }
-        Type::Tuple(Arc::new(Aggregate { fields, offsets, size: end.next_multiple_of(align), align }))
+        let parts = fields.iter().map(Type::parts).fold(1, usize::saturating_add);
+        let depth = 1 + fields.iter().map(Type::depth).max().unwrap_or(0);
+        Type::Tuple(Arc::new(Aggregate { fields, offsets, size: aligned(end, align), align, parts, depth }))
     }
 
     /// A view of `element`s.
@@ -199,6 +207,26 @@ impl Type {
             Type::Tuple(tuple) => tuple.size,
             _ => 0,
         }
+    }
+
+    /// The count of types in this one, itself included.
+    pub(crate) fn parts(&self) -> usize {
+        match self {
+            Type::Tuple(tuple) => tuple.parts,
+            _ => self.element().map_or(1, |element| element.parts().saturating_add(1)),
+        }
+    }
+
+    fn depth(&self) -> usize {
+        match self {
+            Type::Tuple(tuple) => tuple.depth,
+            _ => self.element().map_or(0, |element| element.depth() + 1),
+        }
+    }
+
+    /// Whether the type is small enough for everything that walks it.
+    pub(crate) fn is_within_limits(&self) -> bool {
+        self.parts() <= MAX_PARTS && self.depth() <= MAX_NESTING
     }
 
     fn align(&self) -> u64 {

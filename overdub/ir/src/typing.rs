@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use crate::types::Commas;
+use crate::verify::{MAX_NESTING, MAX_PARTS};
 use crate::{Access, Function, Op, Region, Scalar, Type, Value};
 
 /// The typing rule of a scalar op.
@@ -56,7 +57,7 @@ pub(crate) type Types = SmallVec<[Type; 1]>;
 pub(crate) fn result_types(function: &Function, op: &Op) -> Result<Types, String> {
     let operands: SmallVec<[&Type; 4]> = op.operands().iter().map(|&operand| function.ty(operand)).collect();
     if let Some(types) = infer(function, op, &operands) {
-        return Ok(types);
+        return if types.iter().all(Type::is_within_limits) { Ok(types) } else { Err(too_large()) };
     }
     let mut reason = format!("`{}` can't take ({})", op.name(), Commas(&operands));
     if let Op::Call(callee, _) = op {
@@ -68,6 +69,10 @@ pub(crate) fn result_types(function: &Function, op: &Op) -> Result<Types, String
         reason += &format!(", with a region that takes ({params}) and yields ({yields})");
     }
     Err(reason)
+}
+
+pub(crate) fn too_large() -> String {
+    format!("types nest more than {MAX_NESTING} deep, or have more than {MAX_PARTS} parts")
 }
 
 fn infer(function: &Function, op: &Op, operands: &[&Type]) -> Option<Types> {

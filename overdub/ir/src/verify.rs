@@ -1,13 +1,13 @@
 //! The check that every back end relies on for memory safety.
 
-use crate::typing::result_types;
+use crate::typing::{result_types, too_large};
 use crate::{Callee, Error, ErrorKind, Function, Inst, Module, Op, Region, Result, Type, Value};
 
 /// How deeply regions may nest, and how deeply tuples may.
 pub const MAX_NESTING: usize = 256;
 
-/// The most scalars and handles in one value.
-const MAX_LEAVES: usize = 4096;
+/// The most parts in the types of one list of parameters, results or yields.
+pub(crate) const MAX_PARTS: usize = 16_384;
 
 /// Checks that every op is well-typed, every value is used where it is in scope, and every call fits its callee.
 pub fn verify(module: &Module) -> Result<()> {
@@ -51,6 +51,7 @@ impl Verifier<'_> {
             self.inst(inst, depth).map_err(|error| error.at(function.location(inst)))?;
         }
         self.check_uses("yield", function.yields(region))?;
+        self.check_size(function.yields(region))?;
         let defined = function.insts(region).iter().flat_map(|&inst| function.results(inst));
         for value in defined.chain(function.params(region)) {
             self.in_scope[value.index()] = false;
@@ -97,24 +98,27 @@ impl Verifier<'_> {
         Err(invalid(format!("`{user}` uses a value outside the region that defines it")))
     }
 
+    fn check_size(&self, values: &[Value]) -> Result<()> {
+        let mut types = values.iter().map(|&value| self.function.ty(value));
+        let fits = types.clone().map(Type::parts).fold(0, usize::saturating_add) <= MAX_PARTS
+            && types.all(Type::is_within_limits);
+        if fits { Ok(()) } else { Err(invalid(too_large())) }
+    }
+
     fn define(&mut self, values: &[Value]) -> Result<()> {
+        self.check_size(values)?;
         for &value in values {
-            check_type(self.function.ty(value), 0, &mut 0)?;
+            check_type(self.function.ty(value))?;
             self.in_scope[value.index()] = true;
         }
         Ok(())
     }
 }
 
-fn check_type(ty: &Type, depth: usize, leaves: &mut usize) -> Result<()> {
-    *leaves += 1;
-    if depth > MAX_NESTING || *leaves > MAX_LEAVES {
-        return Err(invalid(format!("a type nests more than {MAX_NESTING} deep or has more than {MAX_LEAVES} parts")));
-    }
+fn check_type(ty: &Type) -> Result<()> {
     match ty {
-        Type::Tuple(tuple) => tuple.fields().iter().try_for_each(|field| check_type(field, depth + 1, leaves)),
+        Type::Tuple(tuple) => tuple.fields().iter().try_for_each(check_type),
         Type::View(element, _) | Type::Buffer(element) => {
-            check_type(element, depth + 1, leaves)?;
             let is_element = element.is_plain() && element.size() > 0;
             if is_element {
                 Ok(())

@@ -13,6 +13,9 @@ use crate::{
 /// How deeply calls may nest in the interpreter.
 pub const MAX_CALL_DEPTH: usize = 100_000;
 
+/// The most values in all frames together, so that large frames can't exhaust memory first.
+const MAX_VALUES: usize = 1 << 23;
+
 /// Verifies `module` and runs its entry. On a failure, `arguments` hold the writes made before it.
 pub fn interpret(
     module: &Module,
@@ -44,14 +47,20 @@ struct Machine<'a, 'data, 'out> {
 struct Frame<'a> {
     function: &'a Function,
     values: Vec<Cell>,
+    /// The count of values in the callers' frames.
+    values_below: usize,
     /// The regions being run, outermost first, each with the place of its current instruction.
     cursors: Vec<(Region, usize)>,
 }
 
 impl<'a> Frame<'a> {
     fn new(function: &'a Function, arguments: Cells) -> Self {
-        let mut frame =
-            Frame { function, values: vec![Cell::Scalar(false.into()); function.value_count()], cursors: Vec::new() };
+        let mut frame = Frame {
+            function,
+            values: vec![Cell::Scalar(false.into()); function.value_count()],
+            values_below: 0,
+            cursors: Vec::new(),
+        };
         frame.enter(function.body(), arguments);
         frame
     }
@@ -144,10 +153,15 @@ impl<'a> Machine<'a, '_, '_> {
                 self.frame().run_for_pass(operands[0].literal(), end, body, operands[2..].into())
             }
             &Op::Loop { body, .. } => self.frame().enter(body, operands),
-            Op::Call(Callee::Function(_), _) if self.frames.len() >= MAX_CALL_DEPTH => {
+            Op::Call(Callee::Function(_), _)
+                if self.frames.len() >= MAX_CALL_DEPTH || self.frame().values_below > MAX_VALUES =>
+            {
                 return Err(Fault::StackOverflow.into());
             }
-            Op::Call(Callee::Function(callee), _) => self.frames.push(Frame::new(&self.module[callee.id()], operands)),
+            Op::Call(Callee::Function(callee), _) => {
+                let values_below = self.frame().values_below + function.value_count();
+                self.frames.push(Frame { values_below, ..Frame::new(&self.module[callee.id()], operands) });
+            }
             Op::Call(Callee::Host(host), _) => {
                 let arguments = operands.iter().map(|cell| self.memory.export(cell)).collect::<Result<Vec<_>>>()?;
                 let results = host.call(&arguments, self.output)?;

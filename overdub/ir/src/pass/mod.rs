@@ -30,8 +30,9 @@ impl<P: Pass + ?Sized> Pass for &P {
 }
 
 impl Module {
-    /// Runs `pass` on this verified module, verifies the result, and removes the code that the pass left dead.
+    /// Runs `pass`, with the module verified before and after, and removes the code that the pass left dead.
     pub fn apply(&self, pass: impl Pass) -> Result<Module> {
+        verify(self)?;
         let result = pass.run(self)?;
         verify(&result).map_err(|error| error.prefixed(&format!("the pass `{}` made invalid IR: ", pass.name())))?;
         Ok(remove_dead_code(&result))
