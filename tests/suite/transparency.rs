@@ -232,13 +232,16 @@ mod strict {
     }
 
     #[::overdub::overdub]
-    pub fn field(point: &Point) -> f64 {
-        point.x.sqrt()
-    }
+    #[rustfmt::skip]
+    pub fn field(point: &Point) -> f64 { point.x.sqrt() }
+
+    #[::overdub::overdub]
+    #[rustfmt::skip]
+    pub fn one_line(x: f64) -> f64 { x.sqrt() }
 }
 
 #[test]
 fn strict_modules_build() {
-    both_ways(5.0, || strict::root(&[4.0]) + strict::field(&strict::Point { x: 9.0 }));
+    both_ways(5.0, || strict::root(&[4.0]) * strict::one_line(1.0) + strict::field(&strict::Point { x: 9.0 }));
     assert_eq!(jit(strict::root).unwrap().call(&[4.0, 9.0]).unwrap(), 5.0);
 }

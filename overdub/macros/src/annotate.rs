@@ -12,7 +12,7 @@ use syn::{
 
 use crate::groups::Parenthesiser;
 use crate::surroundings::Surroundings;
-use crate::tokens::{mentions, private};
+use crate::tokens::{as_expression, mentions, private};
 use crate::{dispatch, reflect};
 use syn::visit_mut::VisitMut;
 
@@ -86,6 +86,7 @@ fn annotate(
         contexts.iter().map(|context| quote_spanned!(context.span()=> let _ = #private::is_context::<#context>;));
     let (definition, (entry, rest)) = (reflect::definition(&function), dispatch::instrument(&function));
     // The body stays a block of its own, so that its items can't shadow anything in what comes before it.
+    let rest = as_expression(&rest);
     body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(#(#checks)* #definition #entry #rest)), None)];
     // rustc inlines a small function across crates only while it calls nothing, and the entry check is a call.
     let chooses =

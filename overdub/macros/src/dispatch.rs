@@ -13,7 +13,7 @@ use syn::{
 
 use crate::annotate::{definition_name, Function};
 use crate::reflect::signature_refusal;
-use crate::tokens::{allow_all, local, mentions, private, unwrapped};
+use crate::tokens::{allow_all, as_expression, local, mentions, private, unwrapped};
 
 /// The methods of `f32` and `f64` that a context can replace, each with its count of operands.
 const MATH: [(&str, usize); 8] =
@@ -46,6 +46,7 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Block) {
     if !can_duplicate(function) {
         return (entry(intercept), instrumented);
     }
+    let instrumented = as_expression(&instrumented);
     // Out of line, the twin doesn't count against the plain body when LLVM decides what to inline.
     let twin = if can_outline(function) {
         let (name, signature) = (local("twin"), function.signature);

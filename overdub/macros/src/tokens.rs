@@ -2,7 +2,7 @@
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{quote, ToTokens};
-use syn::Expr;
+use syn::{Block, Expr, Lifetime};
 
 /// The module that supports expansions.
 pub fn private() -> TokenStream {
@@ -57,4 +57,10 @@ pub fn unwrapped(expr: &Expr) -> &Expr {
         Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => unwrapped(expr),
         _ => expr,
     }
+}
+
+/// `body` as an expression. The label keeps rustc from calling the user's braces needless.
+pub fn as_expression(body: &Block) -> TokenStream {
+    let label = Lifetime::new("'__overdub_body", Span::mixed_site());
+    quote!(#label: #body)
 }
