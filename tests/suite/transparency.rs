@@ -214,6 +214,7 @@ fn methods_trait_impls_and_callers() {
 /// The expansion raises no lint, and doesn't depend on the prelude or trip over the user's names.
 #[deny(warnings, unused, clippy::pedantic)]
 #[forbid(unsafe_code, unused_must_use)]
+#[rustfmt::skip]
 #[no_implicit_prelude]
 mod strict {
     #[allow(dead_code)]
@@ -232,11 +233,9 @@ mod strict {
     }
 
     #[::overdub::overdub]
-    #[rustfmt::skip]
     pub fn field(point: &Point) -> f64 { point.x.sqrt() }
 
     #[::overdub::overdub]
-    #[rustfmt::skip]
     pub fn one_line(x: f64) -> f64 { x.sqrt() }
 }
 
