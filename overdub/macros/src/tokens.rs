@@ -1,7 +1,7 @@
 //! Small tools on tokens, and the names that expansions use.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::{quote, ToTokens};
+use quote::{quote, quote_spanned, ToTokens};
 use syn::{Block, Expr, Lifetime};
 
 /// The module that supports expansions.
@@ -61,6 +61,8 @@ pub fn unwrapped(expr: &Expr) -> &Expr {
 
 /// `body` as an expression. The label keeps rustc from calling the user's braces needless.
 pub fn as_expression(body: &Block) -> TokenStream {
-    let label = Lifetime::new("'__overdub_body", Span::mixed_site());
-    quote!(#label: #body)
+    // The label becomes part of the block's span, whose edition says when the temporaries of its tail are dropped.
+    let span = body.brace_token.span.join();
+    let label = Lifetime::new("'__overdub_body", span);
+    quote_spanned!(span=> #label: #body)
 }
