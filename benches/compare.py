@@ -16,8 +16,9 @@ TURNS = 3
 
 def build(name, *flags):
     """Only the benchmark itself gets the flags. It holds all the native code that is timed."""
-    command = ["cargo", "rustc", "--release", "--bench", "speed", "--message-format=json-render-diagnostics", "--", *flags]
-    messages = map(json.loads, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines())
+    command = ["cargo", "rustc", "--release", "--bench", "speed", "--message-format=json-render-diagnostics"]
+    output = subprocess.run([*command, "--", *flags], check=True, stdout=subprocess.PIPE).stdout
+    messages = map(json.loads, output.splitlines())
     return shutil.copy([message["executable"] for message in messages if message.get("executable")][-1], FOLDER / name)
 
 
@@ -75,7 +76,8 @@ def table(best, kernels, peers):
     print("|---" * (1 + len(peers) + len(widths)) + "|")
     for kernel in kernels:
         times = best[kernel]
-        ours = [f"{times[w]:.2f} (" + ", ".join(f"{times[peer] / times[w]:.1f}x" for peer in peers) + ")" for w in widths]
+        ratios = {width: ", ".join(f"{times[peer] / times[width]:.1f}x" for peer in peers) for width in widths}
+        ours = [f"{times[width]:.2f} ({ratios[width]})" for width in widths]
         print(f"| {kernel} | " + " | ".join([f"{times[peer]:.2f}" for peer in peers] + ours) + " |")
 
 

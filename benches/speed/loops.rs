@@ -10,6 +10,10 @@ use crate::{Contender, race, widths};
 const LENGTH: usize = 4096;
 const REPEATS: usize = 32;
 
+fn repeated<'a>(mut run: impl FnMut() + 'a) -> Box<dyn FnMut() + 'a> {
+    Box::new(move || (0..REPEATS).for_each(|_| run()))
+}
+
 macro_rules! race_loop {
     ($float:ident $function:ident $low:literal..$high:literal) => {{
         race_loop!(@define #[overdub] annotated $float $function);
@@ -19,12 +23,14 @@ macro_rules! race_loop {
         let mut expected = vec![0.0; LENGTH];
         plain(x, &mut expected);
         let mut y = expected.clone();
-        let mut contenders: Vec<Contender<'_>> = vec![("rustc".into(), Box::new(move || (0..REPEATS).for_each(|_| plain(black_box(x), black_box(&mut y)))))];
+        let rustc = repeated(move || plain(black_box(x), black_box(&mut y)));
+        let mut contenders: Vec<Contender<'_>> = vec![("rustc".into(), rustc)];
         for vectors in widths() {
-            let (compiled, mut y) = (reflect(annotated)?.jit_with(Options::new().vectors(vectors))?, vec![0.0; LENGTH]);
+            let compiled = reflect(annotated)?.jit_with(Options::new().vectors(vectors))?;
+            let mut y = vec![0.0; LENGTH];
             compiled.call(x, &mut y)?;
-            assert!(y.iter().zip(&expected).all(|(y, expected)| (y - expected).abs() <= 4.0 * $float::EPSILON * expected.abs()));
-            contenders.push((vectors.to_string(), Box::new(move || (0..REPEATS).for_each(|_| compiled.call(x, &mut y).expect("it ran before")))));
+            assert!(y.iter().zip(&expected).all(|(y, want)| (y - want).abs() <= 4.0 * $float::EPSILON * want.abs()));
+            contenders.push((vectors.to_string(), repeated(move || compiled.call(x, &mut y).expect("it ran before"))));
         }
         race(concat!(stringify!($function), " ", stringify!($float)), LENGTH * REPEATS, contenders);
     }};

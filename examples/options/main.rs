@@ -93,9 +93,9 @@ fn price(book: &Book) -> Result<Vec<f64>, Box<dyn Error>> {
     Ok(prices)
 }
 
-/// The best of three runs, so that neither side pays for the first touch of the output.
+/// The best of ten runs, so that neither side pays for the first touch of the output.
 fn best_time(mut run: impl FnMut() -> overdub::Result<()>) -> overdub::Result<Duration> {
-    (0..3).try_fold(Duration::MAX, |best, _| {
+    (0..10).try_fold(Duration::MAX, |best, _| {
         let start = Instant::now();
         run().map(|()| best.min(start.elapsed()))
     })

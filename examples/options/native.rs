@@ -1,6 +1,7 @@
 //! The model without its attributes, with its warnings buffered as overdub's are.
 
 use std::cell::RefCell;
+use std::io::Write;
 
 use crate::book::Book;
 
@@ -10,7 +11,7 @@ thread_local! {
 
 macro_rules! println {
     ($($text:tt)*) => {
-        WARNINGS.with_borrow_mut(|buffer| std::io::Write::write_fmt(buffer, format_args!("{}\n", format_args!($($text)*))).expect("a Vec takes any write"))
+        WARNINGS.with_borrow_mut(|buffer| writeln!(buffer, $($text)*).expect("a Vec takes any write"))
     };
 }
 

@@ -33,7 +33,8 @@ impl Executable {
         &self.linked.tables.loops
     }
 
-    /// Runs the entry. On a failure, `arguments` hold the writes made before it. A panic in a host call goes on from here.
+    /// Runs the entry. On a failure, `arguments` hold the writes made before it. A panic in a host call goes on from
+    /// here.
     pub fn call(&self, arguments: &mut [Argument<'_>], output: &mut Output<'_>) -> Result<Vec<Datum>> {
         let mut results = Vec::new();
         self.call_with(arguments, output, &mut |result| results.push(result))?;
@@ -53,8 +54,8 @@ impl Executable {
         let mut words = Words::new();
         let lent = context.encode_arguments(arguments, &mut words)?;
         words.resize(words.len().max(self.linked.result_words), 0);
-        // SAFETY: the arguments have the entry's types and outlive the call, and there is room for the results. The module
-        // was verified, so its code touches only those arguments and the context's heap, and only in bounds.
+        // SAFETY: the arguments have the entry's types and outlive the call, and there is room for the results. The
+        // module was verified, so its code touches only those arguments and the context's heap, and only in bounds.
         let status = unsafe { (self.linked.entry)(&mut context, words.as_mut_ptr()) };
         context.return_buffers(arguments, &lent);
         if status != 0 {

@@ -72,7 +72,8 @@ impl LoopReport {
         self.outcome.as_ref().map_or(&[], |vectorised| &vectorised.scalar_branches)
     }
 
-    /// How many passes vector code has run, over all calls so far. Short loops and overlapping slices run as scalar code.
+    /// How many passes vector code has run, over all calls so far. Short loops and overlapping slices run as scalar
+    /// code.
     pub fn vector_passes(&self) -> u64 {
         self.outcome.as_ref().map_or(0, |vectorised| vectorised.kernel.iterations_run.load(Ordering::Relaxed))
     }

@@ -76,8 +76,8 @@ macro_rules! call {
             /// Runs the function. It fails where the native one panics, after the same writes.
             #[allow(clippy::too_many_arguments)]
             pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
-                let mut result = None;
-                self.executable.call_with(&mut [$($ty::argument($name)),*], &mut Output::Standard, &mut |datum| result = Some(datum))?;
+                let (mut arguments, mut result) = ([$($ty::argument($name)),*], None);
+                self.executable.call_with(&mut arguments, &mut Output::Standard, &mut |datum| result = Some(datum))?;
                 Ok(R::from_datum(result))
             }
         }

@@ -25,8 +25,8 @@
 //! - A [`Context`] replaces calls inside annotated functions, and can carry passes.
 //!
 //! # Safety
-//! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on what
-//! an annotated function does**. A context can replace any annotated function, and a pass can change it.
+//! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on
+//! what an annotated function does**. A context can replace any annotated function, and a pass can change it.
 
 #[cfg(feature = "jit")]
 mod broadcast;

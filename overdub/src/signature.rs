@@ -173,7 +173,8 @@ pub trait Func<S>: Copy {}
 /// Calls a macro once for each arity, with a name and a type for each parameter, and a spare type name.
 macro_rules! with_arities {
     ($macro:ident) => {
-        with_arities!(@each $macro [] a A OA b B OB c C OC d D OD e E OE f F OF g G OG h H OH i I OI j J OJ k K OK l L OL);
+        with_arities!(@each $macro []
+            a A OA b B OB c C OC d D OD e E OE f F OF g G OG h H OH i I OI j J OJ k K OK l L OL);
     };
     (@each $macro:ident [$($done:ident)*] $($name:ident $ty:ident $spare:ident $($rest:ident)*)?) => {
         $macro!($($done)*);

@@ -17,7 +17,8 @@ fn scale(x: &[f64], y: &mut [f64], z: &mut [f64]) {
 #[test]
 fn a_bad_index_in_a_vector_loop_stops_between_two_stores() {
     let x: Vec<f64> = (0..100).map(f64::from).collect();
-    let outcomes = agrees!(scale(shared(&x), mutable(&vec![-1.0; y]), mutable(&vec![-1.0; z])) for (y, z) in [(100, 77), (77, 100), (0, 100), (100, 32)]);
+    let outcomes = agrees!(scale(shared(&x), mutable(&vec![-1.0; y]), mutable(&vec![-1.0; z]))
+        for (y, z) in [(100, 77), (77, 100), (0, 100), (100, 32)]);
     assert!(outcomes.iter().all(|outcome| outcome.results.is_err()));
     assert_eq!(outcomes[0].written[0][76..79], [152.0, 154.0, -1.0].map(Into::into));
 }
@@ -82,7 +83,8 @@ fn bad_ranges_have_stds_messages() {
         }
     }
     let cases = (0..108).map(|case| (case % 6, case / 6 % 6, (case / 36) as u8));
-    agrees!(cut(shared(&[0_u8; 3]), start, end, form) for (start, end, form) in cases.collect::<Vec<(usize, usize, u8)>>());
+    agrees!(cut(shared(&[0_u8; 3]), start, end, form)
+        for (start, end, form) in cases.collect::<Vec<(usize, usize, u8)>>());
 }
 
 #[test]

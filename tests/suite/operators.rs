@@ -35,7 +35,8 @@ fn negation_and_abs_overflow_as_rustc_does() {
     fn unary(a: i16, negates: bool) -> i16 {
         if negates { -a } else { a.abs() }
     }
-    agrees!(unary(a, negates) for (a, negates) in [i16::MIN, -1, 0, i16::MAX].into_iter().flat_map(|a| [(a, false), (a, true)]));
+    agrees!(unary(a, negates)
+        for (a, negates) in [i16::MIN, -1, 0, i16::MAX].into_iter().flat_map(|a| [(a, false), (a, true)]));
 }
 
 #[test]
@@ -45,5 +46,6 @@ fn bools_and_chars() {
         let mixed = ((a & b) | (a ^ !b)) as u32 + 2 * (a == b) as u32 + 4 * (c >= 'a' && c != '\u{ff}') as u32;
         mixed + (c as u8 as char as u32) + b'x' as u32
     }
-    agrees!(logic(a, b, c) for (a, b, c) in [(false, false, 'a'), (false, true, '\u{ff}'), (true, false, char::MAX), (true, true, '\0')]);
+    agrees!(logic(a, b, c)
+        for (a, b, c) in [(false, false, 'a'), (false, true, '\u{ff}'), (true, false, char::MAX), (true, true, '\0')]);
 }

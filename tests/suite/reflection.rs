@@ -179,7 +179,8 @@ fn ranges_reach_the_ends_of_their_types() {
         sum
     }
     agrees!(narrow(a, b) for (a, b) in [(i8::MIN, i8::MAX), (5, 5), (5, 4), (i8::MAX, i8::MAX), (-3, 2)]);
-    agrees!(wide(a, b) for (a, b) in [(0, 0), (3, 2), (u64::MAX - 2, u64::MAX), (u64::MAX, u64::MAX), (u64::MAX, 0), (1, 9)]);
+    agrees!(wide(a, b)
+        for (a, b) in [(0, 0), (3, 2), (u64::MAX - 2, u64::MAX), (u64::MAX, u64::MAX), (u64::MAX, 0), (1, 9)]);
 }
 
 #[test]

@@ -38,7 +38,8 @@ macro_rules! cases {
 
 #[test]
 #[rustfmt::skip]
-#[allow(non_upper_case_globals, unused_variables, unused_braces, clippy::all, clippy::undocumented_unsafe_blocks, reason = "these forms are under test")]
+#[allow(non_upper_case_globals, unused_variables, unused_braces, reason = "these forms are under test")]
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 fn each_refusal_points_at_its_cause() {
     let errors = cases! {
         x { 1.0 + unannotated(x[0]) } => 3.0;
@@ -59,9 +60,11 @@ fn each_refusal_points_at_its_cause() {
         x { { const x: f64 = 5.0; x } } => 5.0;
         x { if x == x { 1.0 } else { 0.0 } } => 1.0;
     };
-    let show = |error: &Error| {
+    let show = |error: &Error| -> String {
         let text = error.to_string();
-        text.lines().filter(|line| !line.contains("-->") && !line.ends_with('|')).map(|line| line.split_once(" | ").map_or(line.trim(), |parts| parts.1).to_owned() + "\n").collect::<String>()
+        // Line numbers would change with every edit of this file.
+        let lines = text.lines().filter(|line| !line.contains("-->") && !line.ends_with('|'));
+        lines.map(|line| line.split_once(" | ").map_or(line.trim(), |parts| parts.1).to_owned() + "\n").collect()
     };
     snapshot("refusals", errors.iter().map(show).collect::<Vec<_>>().join("\n"));
 }

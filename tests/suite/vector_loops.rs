@@ -117,7 +117,8 @@ fn stencils_rows_fixed_elements_and_gathers() {
         }
     }
     let order: Vec<u32> = (0..200).map(|i| i * 7 % 201).collect();
-    agrees!(mixed(shared(&ramp(length)), shared(&order), mutable(&[0.0; 400]), 200_usize) for length in [201, 200, 150, 0]);
+    agrees!(mixed(shared(&ramp(length)), shared(&order), mutable(&[0.0; 400]), 200_usize)
+        for length in [201, 200, 150, 0]);
     assert!(
         vector_share(mixed, &[shared(&ramp(201)), shared(&order), mutable(&[0.0; 400]), 200_usize.into()], 400) > 0.99
     );

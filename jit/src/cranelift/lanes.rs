@@ -1,4 +1,5 @@
-//! A routine in Cranelift's 128-bit vectors. Values and masks are held as integer vectors, and reinterpreted for float ops.
+//! A routine in Cranelift's 128-bit vectors. Values and masks are held as integer vectors, and reinterpreted for float
+//! ops.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self, ConstantData, InstBuilder, MemFlagsData, types};

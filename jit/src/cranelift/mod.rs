@@ -82,8 +82,8 @@ fn backend_error(cause: impl std::fmt::Debug) -> Error {
     Error::new(ErrorKind::Unsupported, format!("Cranelift could not compile the function: {cause:?}"))
 }
 
-/// Cranelift's optimiser sinks each pure op to its use. Past this many checks in one function, the values that this keeps
-/// alive across them make register allocation take minutes.
+/// Cranelift's optimiser sinks each pure op to its use. Past this many checks in one function, the values that this
+/// keeps alive across them make register allocation take minutes.
 const MOST_CHECKS_OPTIMISED: usize = 1000;
 
 fn isa_for(module: &Module) -> Result<OwnedTargetIsa> {

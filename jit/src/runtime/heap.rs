@@ -1,7 +1,7 @@
 //! The buffers and host values of one call.
 //!
-//! Storage is returned to the system only when the call ends. Until then it is reused, and only for the same element type.
-//! So a view that outlives its buffer, which a faulty pass can make, still points at valid elements of its type.
+//! Storage is returned to the system only when the call ends. Until then it is reused, and only for the same element
+//! type. So a view that outlives its buffer, which a faulty pass can make, still points at valid elements of its type.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};

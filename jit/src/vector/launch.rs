@@ -58,8 +58,8 @@ pub struct Kernel {
     pub iterations_run: AtomicU64,
 }
 
-/// Runs vector code from `index` on, and returns where it stopped. Scalar code goes on from there to `words[SCALAR_END]`,
-/// which is further on unless the loop is done.
+/// Runs vector code from `index` on, and returns where it stopped. Scalar code goes on from there to
+/// `words[SCALAR_END]`, which is further on unless the loop is done.
 ///
 /// # Safety
 /// `words` has `kernel.word_count` words with the captures in place, each captured view is valid, and `index < end`.

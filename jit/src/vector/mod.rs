@@ -1,9 +1,9 @@
 //! The vectoriser: turns the body of an independent `For` into a restartable kernel, for any vector width.
 //!
 //! A kernel computes a block of iterations without side effects, and only then stores. A lane that needs scalar code,
-//! because it would fail or takes a branch with no vector form, *exits*: the kernel stores the lanes before it and returns
-//! its index. The scalar loop runs that iteration and starts the kernel again. Failures, rare IO and the slow paths of
-//! math functions are all exact for that one reason.
+//! because it would fail or takes a branch with no vector form, *exits*: the kernel stores the lanes before it and
+//! returns its index. The scalar loop runs that iteration and starts the kernel again. Failures, rare IO and the slow
+//! paths of math functions are all exact for that one reason.
 
 mod access;
 mod arithmetic;

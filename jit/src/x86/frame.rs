@@ -1,7 +1,7 @@
 //! The code around a routine's instructions: stack frame, loop and exit path.
 //!
-//! `rdi` points at the argument words, `rsi` is the index and `rdx` the end. `rcx` collects a bit for each lane that exits,
-//! and `rax` is scratch.
+//! `rdi` points at the argument words, `rsi` is the index and `rdx` the end. `rcx` collects a bit for each lane that
+//! exits, and `rax` is scratch.
 
 use super::Code;
 use super::allocate::{Allocator, word_address};

@@ -297,6 +297,8 @@ macro_rules! primitives {
     };
 }
 
+const IS_64_BIT: bool = usize::BITS == 64;
+
 primitives! {
     Bool(bool) = Scalar::Bool, u64::from, |bits| bits as u8 != 0;
     Char(char) = Scalar::Char, u64::from, |bits| char::from_u32(bits as u32).unwrap_or(char::REPLACEMENT_CHARACTER);
@@ -310,6 +312,6 @@ primitives! {
     U64(u64) = Scalar::U64, u64::from, u64::from;
     F32(f32) = Scalar::F32, |x| u64::from(f32::to_bits(x)), |bits| f32::from_bits(bits as u32);
     F64(f64) = Scalar::F64, f64::to_bits, f64::from_bits;
-    Isize(isize) = if isize::BITS == 64 { Scalar::I64 } else { Scalar::I32 }, |x| x as usize as u64, |bits| bits as isize;
-    Usize(usize) = if usize::BITS == 64 { Scalar::U64 } else { Scalar::U32 }, |x| x as u64, |bits| bits as usize;
+    Isize(isize) = if IS_64_BIT { Scalar::I64 } else { Scalar::I32 }, |x| x as usize as u64, |bits| bits as isize;
+    Usize(usize) = if IS_64_BIT { Scalar::U64 } else { Scalar::U32 }, |x| x as u64, |bits| bits as usize;
 }

@@ -21,7 +21,8 @@ struct Declaration {
 }
 
 impl Host {
-    /// A host function. Give it [`Effects::all`] unless you know better: passes move, merge and drop calls by `effects`.
+    /// A host function. Give it [`Effects::all`] unless you know better: passes move, merge and drop calls by
+    /// `effects`.
     pub fn new(
         name: impl Into<String>,
         signature: Signature,

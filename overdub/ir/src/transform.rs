@@ -6,8 +6,8 @@ use crate::{Builder, Function, Inst, Op, Region, Value, Values};
 
 /// Decides what each instruction of a function becomes in its copy.
 pub trait Transform {
-    /// Emits the replacement of `inst`, and returns the values that stand for its results. `None` keeps the instruction,
-    /// and transforms its regions.
+    /// Emits the replacement of `inst`, and returns the values that stand for its results. `None` keeps the
+    /// instruction, and transforms its regions.
     ///
     /// The builder already has the location and overflow mode of `inst`.
     fn inst(&mut self, copier: &Copier<'_>, inst: Inst) -> Option<Values>;

@@ -50,7 +50,9 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
         impl ::overdub::Context for #context {
             fn __plan() -> &'static #private::Plan {
                 static PLAN: ::std::sync::OnceLock<#private::Plan> = ::std::sync::OnceLock::new();
-                PLAN.get_or_init(|| #private::Plan::new::<Self>(::std::vec![#(#replacements),*], ::std::vec![#(#passes),*]))
+                PLAN.get_or_init(|| {
+                    #private::Plan::new::<Self>(::std::vec![#(#replacements),*], ::std::vec![#(#passes),*])
+                })
             }
         }
     })
@@ -107,9 +109,12 @@ fn replacement(callee: &ExprPath, function: &ImplItemFn) -> Result<TokenStream> 
         #(#conditions)*
         {
             #same_signature
-            #private::Replacement::new::<Self, #result>(&#callee, #spelling, ::std::vec![#(<#types as ::overdub::Arg>::ty()),*], |#context, #arguments| {
-                ::std::option::Option::Some(Self::#name(#(#values),*))
-            })#with_ir
+            #private::Replacement::new::<Self, #result>(
+                &#callee,
+                #spelling,
+                ::std::vec![#(<#types as ::overdub::Arg>::ty()),*],
+                |#context, #arguments| ::std::option::Option::Some(Self::#name(#(#values),*)),
+            )#with_ir
         }
     })
 }

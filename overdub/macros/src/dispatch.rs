@@ -1,7 +1,8 @@
 //! Lets a context in: a check at the function's entry, and a site around each call of a math function.
 //!
-//! A site leaves the call in place and only looks at its operands, so it can't change how rustc resolves the call. If the
-//! callee proves to be std's and is replaced, the site swaps the result. Those functions are pure, so that is exact.
+//! A site leaves the call in place and only looks at its operands, so it can't change how rustc resolves the call. If
+//! the callee proves to be std's and is replaced, the site swaps the result. Those functions are pure, so that is
+//! exact.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{quote, ToTokens};
@@ -34,10 +35,14 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Block) {
         Some(_) => quote!(#private::refuse_passes(&#definition);),
         None => {
             let (arguments, result) = (function.signature.inputs.iter().map(lend), local("result"));
-            quote!(if let ::core::option::Option::Some(#result) = #private::intercept(&#definition, [#(#arguments),*]) { return #result; })
+            quote! {
+                if let ::core::option::Option::Some(#result) = #private::intercept(&#definition, [#(#arguments),*]) {
+                    return #result;
+                }
+            }
         }
     };
-    let entry = |under_context: TokenStream| quote!(#allow if #private::context_is_active() { #private::cold(); #under_context });
+    let entry = |twin: TokenStream| quote!(#allow if #private::context_is_active() { #private::cold(); #twin });
     let (mut instrumented, mut sites) = (function.body.clone(), Sites(0));
     // Unsafe code may rely on what a call returns.
     if !mentions(function.body, "unsafe") && !mentions(function.signature, "unsafe") {
@@ -53,7 +58,10 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Block) {
         let twin = Signature { ident: name.clone(), abi: None, ..signature.clone() };
         let arguments = signature.inputs.iter().map(|input| parameter(input).0);
         let track_caller = function.attributes.iter().filter(|attribute| attribute.path().is_ident("track_caller"));
-        quote!(#(#track_caller)* #[cold] #[inline(never)] #twin { #intercept #instrumented } return #name(#(#arguments),*);)
+        quote! {
+            #(#track_caller)* #[cold] #[inline(never)] #twin { #intercept #instrumented }
+            return #name(#(#arguments),*);
+        }
     } else if sites.0 > 0 {
         quote!(#intercept return #instrumented;)
     } else {
@@ -85,7 +93,8 @@ fn lend(input: &FnArg) -> TokenStream {
     }
 }
 
-/// Whether a second copy of the body would mean the same. Items and closure types have identity, and macros may hide them.
+/// Whether a second copy of the body would mean the same. Items and closure types have identity, and macros may hide
+/// them.
 fn can_duplicate(function: &Function<'_>) -> bool {
     struct Finder(bool);
     impl Visit<'_> for Finder {
@@ -182,7 +191,12 @@ fn method_site(mut call: ExprMethodCall) -> Block {
         Expr::Field(_) | Expr::Index(_) if root(&receiver).is_some_and(is_variable) => {
             // A field of a packed struct can't be borrowed. The place is about to be used, so it can be read.
 
-            quote!(if #private::is_replaced(#name) { let place = &raw const #receiver; unsafe { #site.see_unaligned(place) } })
+            quote! {
+                if #private::is_replaced(#name) {
+                    let place = &raw const #receiver;
+                    unsafe { #site.see_unaligned(place) }
+                }
+            }
         }
         _ if root(&receiver).is_some() => quote!(if #private::is_replaced(#name) { #site.see(&#receiver) }),
         Expr::Field(_) | Expr::Index(_) | Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => {

@@ -1,7 +1,8 @@
 //! Keeps `$e * 2` meaning what it meant.
 //!
-//! `macro_rules!` wraps a fragment in an invisible group. rustc ignores those once they have passed through a procedural
-//! macro, which would let the fragment's operators bind to their neighbours. So operands get parentheses instead.
+//! `macro_rules!` wraps a fragment in an invisible group. rustc ignores those once they have passed through a
+//! procedural macro, which would let the fragment's operators bind to their neighbours. So operands get parentheses
+//! instead.
 
 use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
 use syn::visit_mut::{self, VisitMut};
@@ -76,7 +77,8 @@ fn unlinted(span: Span) -> Span {
     Span::call_site().located_at(span)
 }
 
-/// A macro's arguments have no grammar, and it may match or quote them. So only a fragment beside an operator is wrapped.
+/// A macro's arguments have no grammar, and it may match or quote them. So only a fragment beside an operator is
+/// wrapped.
 fn in_tokens(tokens: TokenStream) -> TokenStream {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     let rewrite = |(place, token): (usize, &TokenTree)| {

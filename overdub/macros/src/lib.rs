@@ -13,7 +13,8 @@ use proc_macro::TokenStream;
 /// Makes a function visible to contexts, and available as IR.
 ///
 /// It goes on a function, or on an `impl` block for all of its functions. `#[overdub(Ctx)]` also checks that `Ctx` is a
-/// context. The function still builds and runs if it is outside the subset that has IR: asking for its IR gives the error.
+/// context. The function still builds and runs if it is outside the subset that has IR: asking for its IR gives the
+/// error.
 #[proc_macro_attribute]
 pub fn overdub(arguments: TokenStream, item: TokenStream) -> TokenStream {
     or_error(item, |item| annotate::expand(arguments.into(), item))

@@ -26,7 +26,8 @@ enum Step<'a> {
     Apply { function: Applied, operands: Vec<u64>, result: Scalar, caller: Caller },
 }
 
-/// Steps by their number, which is unique in the process. So operands come first, and a step that is used twice runs once.
+/// Steps by their number, which is unique in the process. So operands come first, and a step that is used twice runs
+/// once.
 #[derive(Clone, Default)]
 pub(super) struct Chain<'a>(BTreeMap<u64, Step<'a>>);
 

@@ -61,7 +61,9 @@ columns! {
 
 macro_rules! tuples {
     ($($name:ident $ty:ident $operand:ident)*) => {
-        impl<'a, R: Primitive, $($ty: Primitive, $operand: Operand<'a, $ty>),*> Operands<'a, fn($($ty),*) -> R> for ($($operand,)*) {
+        impl<'a, R: Primitive, $($ty: Primitive, $operand: Operand<'a, $ty>),*> Operands<'a, fn($($ty),*) -> R>
+            for ($($operand,)*)
+        {
             type Element = R;
 
             fn chains(self) -> Vec<Column<'a>> {

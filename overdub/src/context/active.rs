@@ -71,8 +71,8 @@ pub(super) fn suspended<R>(body: impl FnOnce() -> R) -> R {
 /// Calls a replacement of the running context. The context doesn't apply meanwhile.
 pub(super) fn call(replacement: &Replacement, arguments: &mut [Argument<'_>]) -> Result<Option<Datum>> {
     let restore = Restore(ACTIVE.take());
-    // SAFETY: `run` holds the only other borrow, and doesn't use it. The pointer has left the thread-local, so no second
-    // call can reach it.
+    // SAFETY: `run` holds the only other borrow, and doesn't use it. The pointer has left the thread-local, so no
+    // second call can reach it.
     let state = restore.0.map(|mut active| unsafe { active.state.as_mut() });
     state.and_then(|state| (replacement.call)(state, arguments)).ok_or_else(|| {
         let message = format!(

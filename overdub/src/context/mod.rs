@@ -6,7 +6,8 @@ pub mod site;
 
 use self::plan::Plan;
 
-/// Replaces calls inside annotated functions, and can carry passes. Implement it with [`context`](macro@crate::context).
+/// Replaces calls inside annotated functions, and can carry passes. Implement it with
+/// [`context`](macro@crate::context).
 ///
 /// ```
 /// use overdub::prelude::*;
@@ -56,8 +57,8 @@ use self::plan::Plan;
 pub trait Context: Sized + 'static {
     /// Runs `body` on this thread, with the context applied to every annotated function that it reaches.
     ///
-    /// Without passes, those functions run natively. With passes, each runs transformed, and is compiled on its first use.
-    /// A `const fn` can't look for a context, so it is transformed only where another annotated function calls it.
+    /// Without passes, those functions run natively. With passes, each runs transformed, and is compiled on its first
+    /// use. A `const fn` can't look for a context, so it is transformed only where another annotated function calls it.
     ///
     /// # Panics
     /// - A replacement names a callee that can't be replaced.

@@ -101,7 +101,7 @@ impl Plan {
             } else {
                 (
                     "at all",
-                    "a context replaces math functions, and #[overdub] functions that are not const and have plain parameters",
+                    "replace a math function, or an #[overdub] function that is not const and has plain parameters",
                 )
             };
             return Err(Error::new(

@@ -37,8 +37,10 @@ impl Site {
     pub unsafe fn see_unaligned<T: ?Sized>(&mut self, operand: *const T) {
         macro_rules! read {
             ($($known:ty),*) => {
-                // SAFETY: the value is live, and has this type, which is only read.
-                $(if typeid::of::<T>() == std::any::TypeId::of::<$known>() { return self.see(&*std::mem::ManuallyDrop::new(unsafe { operand.cast::<$known>().read_unaligned() })); })*
+                $(if typeid::of::<T>() == std::any::TypeId::of::<$known>() {
+                    // SAFETY: the value is live, and has this type, which has no `Drop` and is only read.
+                    return self.see(&unsafe { operand.cast::<$known>().read_unaligned() });
+                })*
             };
         }
         read!(f32, f64, &f32, &f64, &mut f32, &mut f64);

@@ -1,7 +1,7 @@
 //! Recognises scalars and slices in generic code that has no bounds, which is all that a macro can write.
 //!
-//! Type ids here ignore lifetimes. That is sound because the types matched hold none, apart from the outer reference of a
-//! slice, which is never kept beyond the borrow that it came through.
+//! Type ids here ignore lifetimes. That is sound because the types matched hold none, apart from the outer reference of
+//! a slice, which is never kept beyond the borrow that it came through.
 #![allow(missing_docs)]
 
 use std::any::TypeId;
@@ -63,8 +63,10 @@ macro_rules! recognisers {
 
         /// The argument that a mutable slice is.
         pub fn lend_mut<T: ?Sized>(value: &mut T) -> Option<Argument<'_>> {
-            // SAFETY: `T` is that slice.
-            $(if is::<T, [$scalar]>() { return Some(Argument::from(unsafe { rename::<&mut T, &mut [$scalar]>(value) })); })*
+            $(if is::<T, [$scalar]>() {
+                // SAFETY: `T` is that slice.
+                return Some(Argument::from(unsafe { rename::<&mut T, &mut [$scalar]>(value) }));
+            })*
             None
         }
 

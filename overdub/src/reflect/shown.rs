@@ -17,7 +17,9 @@ macro_rules! formats {
         impl fmt::$format for Shown<'_> {
             fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
                 match self.0 {
-                    $(Datum::Scalar(literal) if literal.ty() == Scalar::$scalar => fmt::$format::fmt(&get::<$rust>(*literal), f),)*
+                    $(Datum::Scalar(literal) if literal.ty() == Scalar::$scalar => {
+                        fmt::$format::fmt(&get::<$rust>(*literal), f)
+                    })*
                     Datum::Array(array) => list(array, f),
                     // Only a pass that changed the argument's type gets here.
                     other => fmt::Debug::fmt(other, f),

@@ -23,9 +23,12 @@ macro_rules! float_functions {
     };
 }
 
-static FLOAT_FUNCTIONS: LazyLock<Vec<FloatFunction>> = LazyLock::new(
-    || float_functions!(exp ln sin cos tanh sqrt powi powf abs min max mul_add floor ceil trunc round round_ties_even copysign recip is_nan to_bits from_bits),
-);
+static FLOAT_FUNCTIONS: LazyLock<Vec<FloatFunction>> = LazyLock::new(|| {
+    float_functions! {
+        exp ln sin cos tanh sqrt powi powf abs min max mul_add floor ceil trunc round round_ties_even
+        copysign recip is_nan to_bits from_bits
+    }
+});
 
 impl FloatFunction {
     pub fn with_id(id: TypeId) -> Option<&'static FloatFunction> {

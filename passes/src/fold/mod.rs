@@ -4,7 +4,8 @@ use overdub_ir::{
     Builder, Copier, Function, Inst, Literal, Module, Op, Overflow, Pass, Region, Result, Transform, Value, Values,
 };
 
-/// Computes what is known at compile time: ops on constants, exact identities, and branches that are decided or trivial.
+/// Computes what is known at compile time: ops on constants, exact identities, and branches that are decided or
+/// trivial.
 ///
 /// An op that would fail stays, so that it fails at run time. Math functions stay too, since their bits depend on the
 /// [`Math`](overdub_ir::Math) option.
@@ -66,7 +67,8 @@ impl Folder {
             (region, yields)
         });
         copier.bind(&old_condition, &[condition]);
-        // Decided results go before the branch, so that it stays last in its region and a back end can thread jumps through it.
+        // Decided results go before the branch, so that it stays last in its region and a back end can thread jumps
+        // through it.
         let decided = then_yields.iter().zip(&otherwise_yields).map(|(&a, &b)| match (ir.literal(a), ir.literal(b)) {
             (Some(a), Some(b)) if a == b => Some(ir.emit_literal(a).id()),
             (Some(a), Some(b)) if (a, b) == (true.into(), false.into()) => Some(condition),

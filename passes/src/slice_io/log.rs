@@ -1,4 +1,5 @@
-//! The IR that writes the log and the IR that reads it. A scalar is one word; an array is its length, then its elements.
+//! The IR that writes the log and the IR that reads it. A scalar is one word; an array is its length, then its
+//! elements.
 
 use overdub_ir::{Access, Builder, Callee, Expr, Function, Op, Scalar, Type, Value, Values};
 

@@ -7,7 +7,8 @@ use overdub_ir::{
     Module, Op, Result, Signature, Type,
 };
 
-/// The two halves of a module. They share a log of `u64` words: for each deferred call, its site and then its arguments.
+/// The two halves of a module. They share a log of `u64` words: for each deferred call, its site and then its
+/// arguments.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SlicedModule {

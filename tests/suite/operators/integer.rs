@@ -23,5 +23,6 @@ fn operate(which: u8, a: T, b: T) -> T {
 
 #[test]
 fn operators_match_rustc() {
-    agrees!(operate(which, a, b) for (which, (a, b)) in (0..8_u8).flat_map(|which| pairs::<T>().map(move |pair| (which, pair))));
+    agrees!(operate(which, a, b)
+        for (which, (a, b)) in (0..8_u8).flat_map(|which| pairs::<T>().map(move |pair| (which, pair))));
 }

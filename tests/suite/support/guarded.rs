@@ -37,7 +37,8 @@ impl Guarded {
         macro_rules! by_type {
             ($($rust:ty),*) => {$(
                 if self.element == <$rust>::TYPE {
-                    // SAFETY: the memory holds `len` valid, aligned elements of this type, and `self` is borrowed mutably.
+                    // SAFETY: the memory holds `len` valid, aligned elements of this type, and `self` is borrowed
+                    // mutably.
                     let items = unsafe { std::slice::from_raw_parts_mut(self.start.cast::<$rust>(), self.len) };
                     return if is_mutable { items.into() } else { (&*items).into() };
                 }

@@ -31,7 +31,9 @@ pub fn data_file(name: &str) -> Option<PathBuf> {
 /// Compares `text` with the file of that name under `snapshots/`.
 #[track_caller]
 pub fn snapshot(name: &str, text: impl ToString) {
-    insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!(name, text.to_string());
-    });
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path("../../../snapshots");
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.bind(|| insta::assert_snapshot!(name, text.to_string()));
 }

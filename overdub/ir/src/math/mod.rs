@@ -21,7 +21,8 @@ use crate::{Builder, Copier, Expr, Inst, Module, Op, Overflow};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Math {
-    /// Arithmetic has rustc's bits. Math functions are overdub's own, which vectorise and are the same on every back end.
+    /// Arithmetic has rustc's bits. Math functions are overdub's own, which vectorise and are the same on every back
+    /// end.
     #[default]
     Accurate,
     /// Math functions are std's, so every result has the native function's bits. Loops that call them stay scalar.

@@ -9,7 +9,8 @@ use super::scope::{slot_name, Part, Reflector};
 use super::{Reflected, Refusal};
 use crate::tokens::{local, position, private, unwrapped};
 
-/// The slot of the cast whose operand this is. A literal there takes its type from the cast, which a probe would prevent.
+/// The slot of the cast whose operand this is. A literal there takes its type from the cast, which a probe would
+/// prevent.
 pub type Hint = Option<usize>;
 
 /// How deeply expressions may nest. rustc and lowering both recurse on the tree.
@@ -122,7 +123,8 @@ impl Reflector<'_> {
             (self.expr(&call.receiver)?, self.arguments(&call.args)?);
         let (method, turbofish, name, private) = (&call.method, &call.turbofish, call.method.to_string(), private());
         let witness = quote!(#receiver.#method #turbofish(#witness));
-        // On a `&mut [T]`, a trait's method of one of these names would come before the slice's. The decoy comes between.
+        // On a `&mut [T]`, a trait's method of one of these names would come before the slice's. The decoy comes
+        // between.
         let has_decoy = matches!(&*name, "len" | "is_empty" | "iter")
             && call.args.is_empty()
             && matches!(unwrapped(&call.receiver), Expr::Path(_));
@@ -239,7 +241,8 @@ impl Reflector<'_> {
 }
 
 fn has_attributes(expr: &Expr) -> bool {
-    matches!(expr.to_token_stream().into_iter().next(), Some(proc_macro2::TokenTree::Punct(mark)) if mark.as_char() == '#')
+    let first = expr.to_token_stream().into_iter().next();
+    matches!(first, Some(proc_macro2::TokenTree::Punct(mark)) if mark.as_char() == '#')
 }
 
 pub fn unsupported(expr: &Expr) -> Refusal {

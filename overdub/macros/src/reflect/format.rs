@@ -57,7 +57,8 @@ impl Reflector<'_> {
             nodes.push(node);
         }
         let (name, text) = (format!("{name}!"), quote!(::core::format_args!(#format, #(#shown),*)));
-        let thunk = quote!(|#values, #output| #output.print(::overdub::ir::Stream::#stream, ::core::format_args!("{}{}", #text, #ending)));
+        let line = quote!(::core::format_args!("{}{}", #text, #ending));
+        let thunk = quote!(|#values, #output| #output.print(::overdub::ir::Stream::#stream, #line));
         Ok(Part {
             witness: quote!(
                 ({

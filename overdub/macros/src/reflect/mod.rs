@@ -1,7 +1,8 @@
 //! A function as static data, from which its IR is built at run time.
 //!
-//! A macro sees no types. So beside the syntax tree it emits a *witness*: a copy of the body that never runs, with probes
-//! around literals, casts, callees and variables. rustc infers the type of each probe, and the run time reads them off.
+//! A macro sees no types. So beside the syntax tree it emits a *witness*: a copy of the body that never runs, with
+//! probes around literals, casts, callees and variables. rustc infers the type of each probe, and the run time reads
+//! them off.
 
 mod expr;
 mod format;
@@ -45,7 +46,9 @@ pub fn definition(function: &Function<'_>) -> TokenStream {
     let tree = match signature_refusal(function).map_or_else(|| reflect(function), Err) {
         Ok(tree) => quote!(::core::result::Result::Ok(#tree)),
         Err(Refusal { position, what, remedy }) => {
-            quote!(::core::result::Result::Err(#private::syntax::Refusal { span: #private::syntax::#position, what: #what, remedy: #remedy }))
+            let syntax = quote!(#private::syntax);
+            let refusal = quote!(#syntax::Refusal { span: #syntax::#position, what: #what, remedy: #remedy });
+            quote!(::core::result::Result::Err(#refusal))
         }
     };
     let (alias, identity) = match function.owner {
@@ -128,7 +131,7 @@ pub fn signature_refusal(function: &Function<'_>) -> Option<Refusal> {
     let is_unnamed = |input: &&FnArg| match input {
         FnArg::Typed(parameter) => {
             !parameter.attrs.is_empty()
-                || !matches!(&*parameter.pat, Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none())
+                || !matches!(&*parameter.pat, Pat::Ident(syn::PatIdent { by_ref: None, subpat: None, .. }))
         }
         FnArg::Receiver(_) => true,
     };
@@ -199,7 +202,8 @@ fn reflect(function: &Function<'_>) -> Reflected<TokenStream> {
     }))
 }
 
-/// Whether the user's crate checks for overflow. No stable `cfg` tells, but the macro runs inside rustc and sees its flags.
+/// Whether the user's crate checks for overflow. No stable `cfg` tells, but the macro runs inside rustc and sees its
+/// flags.
 fn checks_overflow() -> TokenStream {
     let expand = |argument: String| match argument.strip_prefix('@').and_then(|path| std::fs::read_to_string(path).ok())
     {

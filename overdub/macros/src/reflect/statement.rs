@@ -160,7 +160,13 @@ impl Reflector<'_> {
         let assigned = assigned.range(..outer_variables);
         Ok(Part {
             witness: quote!(#label #head { #probes #witness }),
-            node: quote!(Loop(&Loop { head: Head::#head_node, body: #node, assigned: &[#(#assigned),*], has_break: #has_break, has_escape: #has_escape })),
+            node: quote!(Loop(&Loop {
+                head: Head::#head_node,
+                body: #node,
+                assigned: &[#(#assigned),*],
+                has_break: #has_break,
+                has_escape: #has_escape,
+            })),
         })
     }
 
@@ -189,7 +195,8 @@ impl Reflector<'_> {
     }
 }
 
-/// Accepts a `const` or `use`, which means the same when it is copied, unless it might hide one of the `outer` variables.
+/// Accepts a `const` or `use`, which means the same when it is copied, unless it might hide one of the `outer`
+/// variables.
 fn check_item(item: &Item, outer: &[(Ident, usize)]) -> Reflected<()> {
     let may_hide = |(variable, _): &(Ident, usize)| match item {
         Item::Const(constant) => constant.ident == *variable,

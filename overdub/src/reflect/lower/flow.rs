@@ -1,7 +1,7 @@
 //! Variables and branches in SSA form, and jumps as flags.
 //!
-//! After code that may have jumped, a *guard* opens a branch whose one arm takes everything up to the end of the enclosing
-//! region, and whose other arm is the path that jumped. So each region keeps one entry and one exit.
+//! After code that may have jumped, a *guard* opens a branch whose one arm takes everything up to the end of the
+//! enclosing region, and whose other arm is the path that jumped. So each region keeps one entry and one exit.
 
 use std::collections::BTreeMap;
 

@@ -80,7 +80,8 @@ impl<'a> Lowerer<'a, '_> {
             if self.state.get(name).is_none() {
                 self.state.set(name, self.placeholder(self.instance.variable_type(variable)?));
             }
-            // A reference to an element can't be assigned, so it is here only for sharing its spelling with one that can.
+            // A reference to an element can't be assigned, so it is here only for sharing its spelling with one that
+            // can.
             names.extend(self.state.value(name).map(|_| name));
         }
         if tree.has_escape {
