@@ -88,6 +88,13 @@ fn every_structural_op_works() {
 }
 
 #[test]
+fn a_view_knows_its_origin() {
+    let ir = Builder::new("f", [Type::buffer(Scalar::U8)]);
+    let (buffer, part) = (ir.param(0).id(), ir.param(0).view().subview(0, 1).share().id());
+    assert_eq!(ir.finish([]).origin(part), buffer);
+}
+
+#[test]
 fn a_dropped_buffer_is_refused_even_after_its_storage_is_reused() {
     for misuse in [
         "push %old, %n",

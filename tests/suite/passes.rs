@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use overdub::ir::{Builder, Copier, Inst, Module, Value};
+use overdub::ir::{Builder, Copier, Module, Value, Verbatim};
 use overdub::passes::{CommonSubexpressions, Fold, Hoist, Inline, MergeBranches};
 use overdub::prelude::*;
 use overdub::{ErrorKind, Math, Program};
@@ -88,8 +88,7 @@ impl Pass for Twice {
     fn run(&self, module: &Module) -> overdub::Result<Module> {
         Ok(module.map(|_, function| {
             let ir = Builder::new(function.name(), function.signature().params.clone());
-            let results =
-                Copier::new(function, &ir).splice(function.body(), &ir.params(), &mut |_: &Copier<'_>, _: Inst| None);
+            let results = Copier::new(function, &ir).splice(function.body(), &ir.params(), &mut Verbatim);
             ir.finish([results[0]; 2])
         }))
     }

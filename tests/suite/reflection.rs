@@ -282,6 +282,22 @@ fn slices_are_cut_chosen_and_iterated() {
 }
 
 #[test]
+fn float_methods_through_element_references() {
+    #[overdub]
+    fn through(x: &[f32], y: &mut [f64]) -> f32 {
+        for v in y.iter_mut() {
+            *v = v.exp() + v.ln() + v.sin() + v.cos() + v.tanh() + v.sqrt() + v.abs() + v.recip();
+        }
+        let mut sum = 0.0;
+        for v in x {
+            sum += v.floor() + v.ceil() * v.trunc() + v.round() / v.round_ties_even() + v.is_nan() as u8 as f32;
+        }
+        sum
+    }
+    agrees!(through(shared(&[2.5_f32, -7.25]), mutable(&[0.5, 3.0])));
+}
+
+#[test]
 fn callees_return_early_and_copy_their_arguments() {
     #[overdub]
     fn half(mut k: u32) -> u32 {

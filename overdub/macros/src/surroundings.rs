@@ -41,7 +41,7 @@ impl Surroundings {
     pub fn shadows_macro(&self, name: &str) -> bool {
         self.scopes.iter().flat_map(|scope| scope.split(';')).any(|statement| {
             let words: Vec<&str> = words(statement).collect();
-            words.ends_with(&["macro_rules", name])
+            words.windows(2).any(|pair| pair == ["macro_rules", name])
                 || (words.contains(&"use") && words.contains(&name) && !words.contains(&"std"))
         })
     }

@@ -48,22 +48,22 @@ pub fn like<T>(_: &T) -> T {
 /// What a [`Decoy`] method returns.
 pub struct Unshadowed;
 
-/// Method lookup on a `&mut [T]` finds these after the methods of other traits, and before those of the slice.
-pub trait Decoy {
-    fn len(&mut self) -> Unshadowed {
-        Unshadowed
-    }
-
-    fn is_empty(&mut self) -> Unshadowed {
-        Unshadowed
-    }
-
-    fn iter(&mut self) -> Unshadowed {
-        Unshadowed
-    }
+macro_rules! decoy {
+    ($($method:ident)*) => {
+        /// Method lookup on a reference finds these after the methods of other traits, and before those of its target.
+        pub trait Decoy {
+            $(fn $method(&mut self) -> Unshadowed { Unshadowed })*
+        }
+    };
 }
 
+decoy!(len is_empty iter exp ln sin cos tanh sqrt abs floor ceil trunc round round_ties_even recip is_nan);
+
 impl<T> Decoy for &mut [T] {}
+impl Decoy for &f32 {}
+impl Decoy for &f64 {}
+impl Decoy for &mut f32 {}
+impl Decoy for &mut f64 {}
 
 pub fn dead() -> ! {
     unreachable!("a witness never runs")

@@ -16,6 +16,10 @@ pub type Hint = Option<usize>;
 /// How deeply expressions may nest. rustc and lowering both recurse on the tree.
 const MAX_DEPTH: usize = 256;
 
+/// The methods of `Decoy`. On a reference, a trait's method of one of these names would come before std's.
+const DECOYS: &str =
+    "len is_empty iter exp ln sin cos tanh sqrt abs floor ceil trunc round round_ties_even recip is_nan";
+
 pub fn optional(node: Option<TokenStream>) -> TokenStream {
     node.map_or(quote!(None), |node| quote!(Some(#node)))
 }
@@ -123,9 +127,7 @@ impl Reflector<'_> {
             (self.expr(&call.receiver)?, self.arguments(&call.args)?);
         let (method, turbofish, name, private) = (&call.method, &call.turbofish, call.method.to_string(), private());
         let witness = quote!(#receiver.#method #turbofish(#witness));
-        // On a `&mut [T]`, a trait's method of one of these names would come before the slice's. The decoy comes
-        // between.
-        let has_decoy = matches!(&*name, "len" | "is_empty" | "iter")
+        let has_decoy = DECOYS.split_whitespace().any(|decoy| decoy == name)
             && call.args.is_empty()
             && matches!(unwrapped(&call.receiver), Expr::Path(_));
         let (slot, witness) = match has_decoy

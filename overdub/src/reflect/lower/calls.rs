@@ -45,11 +45,20 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    /// A method's name is trusted only on a scalar itself, where std's comes before that of any trait.
+    /// Whether the decoy showed that no trait's method hides std's.
+    fn is_unshadowed(&self, decoy: Option<usize>) -> bool {
+        decoy.is_some_and(|slot| self.instance.slots[slot].id == TypeId::of::<Unshadowed>())
+    }
+
+    /// On a scalar itself, std's method comes before that of any trait. On a reference, that has to be shown.
     pub(super) fn method(&mut self, receiver: Node, name: &str, arguments: &[Node], decoy: Option<usize>) -> Lowered {
-        let Operand::Value(value) = self.expr(receiver)? else {
-            let remedy = "a trait's method of that name could be meant; write `(*x)`, or `for &x in`";
-            return Err(self.refuse(format!("`{name}` on a reference"), remedy).into());
+        let value = match self.expr(receiver)? {
+            Operand::Value(value) => value,
+            Operand::Element { view, index } if self.is_unshadowed(decoy) => self.ir.value(view).load(index).id(),
+            _ => {
+                let remedy = "a trait's method of that name could be meant; write `(*x)`, or `for &x in`";
+                return Err(self.refuse(format!("`{name}` on a reference"), remedy).into());
+            }
         };
         let (value, ty) = (self.ir.value(value), self.ir.ty(value));
         self.check_slice_method(receiver, value, name, decoy)?;
@@ -92,7 +101,7 @@ impl<'a> Lowerer<'a, '_> {
             }
             (Kind::Subslice(..) | Kind::Deref(_), _) => true,
             (_, Type::View(_, Access::Mutable)) if matches!(name, "len" | "is_empty" | "iter") => {
-                decoy.is_some_and(|slot| self.instance.slots[slot].id == TypeId::of::<Unshadowed>())
+                self.is_unshadowed(decoy)
             }
             _ => true,
         };
