@@ -134,6 +134,8 @@ impl Selection {
     }
 
     pub fn opcode(&self, prefix: Prefix, map: Map, byte: u8, wide: bool) -> Opcode {
+        // Of these VEX instructions, only variable shifts, gathers and FMAs read W. Valgrind rejects it on the others.
+        let wide = wide && (self.is_512() || matches!((map, byte), (M0F38, 0x45 | 0x47 | 0x91..)));
         Opcode { prefix, map, byte, wide, length: if self.is_512() { Length::Bits512 } else { Length::Bits256 } }
     }
 
@@ -156,7 +158,7 @@ impl Selection {
     }
 
     pub fn broadcast(&self) -> Opcode {
-        self.opcode(Prefix::P66, M0F38, self.by_lane(0x58, 0x59), self.has_wide_lanes() && self.is_512())
+        self.int(M0F38, self.by_lane(0x58, 0x59))
     }
 
     fn register(&mut self, class: Class, home: Option<Memory>) -> Virtual {
