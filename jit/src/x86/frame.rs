@@ -3,6 +3,8 @@
 //! `rdi` points at the argument words, `rsi` is the index and `rdx` the end. `rcx` collects a bit for each lane that
 //! exits, and `rax` is scratch.
 
+use std::collections::BTreeMap;
+
 use super::Code;
 use super::allocate::{Allocator, word_address};
 use super::encode::{Assembler, Condition, Gpr, RAX, RBP, RCX, RDX, RSI, RSP, Rm};
@@ -17,7 +19,8 @@ const HEADROOM: usize = 2;
 
 /// The code of `selection` with `pinned` invariants in registers, and how many registers it left idle.
 pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
-    let pointers = pointers(selection);
+    let streams = streams(selection);
+    let pointers: Vec<(usize, Gpr)> = streams.keys().copied().zip(POINTERS).collect();
     let saved = &POINTERS[SCRATCH_POINTERS..pointers.len().max(SCRATCH_POINTERS)];
     let mut allocator = Allocator::new(selection, &pointers);
     pointers.iter().for_each(|&(word, register)| allocator.code.load(register, word_address(word)));
@@ -28,6 +31,7 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
 
     allocator.code.align();
     let top = allocator.code.bytes.len();
+    prefetch(&mut allocator.code, selection, &streams, &pointers);
     allocator.run(0..selection.commit_start);
     let exit = selection.can_exit.then(|| {
         allocator.code.general(&[0x85], RCX, Rm::Register(RCX), &[]); // test
@@ -68,20 +72,41 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
     )
 }
 
-/// The argument words with addresses, each with its register, for as many as there are registers.
-fn pointers(selection: &Selection) -> Vec<(usize, Gpr)> {
-    let base = |memory| match memory {
-        Memory::Stream { stream, .. } => Some(stream.base),
+/// The argument words with addresses, each with its element size if it is that of a stream.
+fn streams(selection: &Selection) -> BTreeMap<usize, Option<u32>> {
+    let stream = |memory| match memory {
+        Memory::Stream { stream, .. } => Some((stream.base, Some(stream.bytes))),
         _ => None,
     };
-    let homes = selection.registers.iter().filter_map(|register| base(register.home?));
+    let homes = selection.registers.iter().filter_map(|register| stream(register.home?));
     let accesses = selection.instructions.iter().filter_map(|instruction| match instruction.form {
-        Form::Load(memory) | Form::Store(memory) => base(memory),
-        Form::Gather { base, .. } => Some(base),
+        Form::Load(memory) | Form::Store(memory) => stream(memory),
+        Form::Gather { base, .. } => Some((base, None)),
         _ => None,
     });
-    let words: std::collections::BTreeSet<usize> = homes.chain(accesses).collect();
-    words.into_iter().zip(POINTERS).collect()
+    homes.chain(accesses).collect()
+}
+
+/// A long body fills the CPU's window before the next block's loads enter it, so each miss would stall the loop. A short
+/// body needs no help, and would only be slowed.
+fn prefetch(
+    code: &mut Assembler,
+    selection: &Selection,
+    streams: &BTreeMap<usize, Option<u32>>,
+    pointers: &[(usize, Gpr)],
+) {
+    const LONG_BODY: usize = 200;
+    const ITERATIONS_AHEAD: u32 = 128;
+    if selection.salvage_start < LONG_BODY {
+        return;
+    }
+    for (base, bytes) in pointers.iter().filter_map(|&(word, register)| Some((register, streams[&word]?))) {
+        for line in (0..selection.block * bytes).step_by(64) {
+            let address =
+                Rm::Indexed { base, index: RSI, scale: bytes, offset: (ITERATIONS_AHEAD * bytes + line) as i32 };
+            code.general(&[0x0f, 0x18], 1, address, &[]); // prefetcht0
+        }
+    }
 }
 
 fn prologue(saved: &[Gpr], frame_bytes: u32) -> Vec<u8> {
