@@ -87,9 +87,9 @@ pub(super) fn call(replacement: &Replacement, arguments: &mut [Argument<'_>]) ->
 /// The result of the annotated function under the running context, unless its own body is to run.
 pub fn intercept<R, const N: usize>(
     definition: &'static Definition,
-    arguments: [Option<Argument<'_>>; N],
+    mut arguments: [Option<Argument<'_>>; N],
 ) -> Option<R> {
-    let result = outcome(definition, arguments.into_iter().collect()).unwrap_or_else(|error| panic!("{error}"))?;
+    let result = outcome(definition, &mut arguments).unwrap_or_else(|error| panic!("{error}"))?;
     Some(
         erased::result(result).unwrap_or_else(|| {
             panic!("`{}` can't return its result under a context: it is not a scalar", definition.name)
@@ -97,7 +97,7 @@ pub fn intercept<R, const N: usize>(
     )
 }
 
-fn outcome(definition: &'static Definition, arguments: Option<Vec<Argument<'_>>>) -> Result<Option<Option<Datum>>> {
+fn outcome(definition: &'static Definition, arguments: &mut [Option<Argument<'_>>]) -> Result<Option<Option<Datum>>> {
     let Some(plan) = plan() else { return Ok(None) };
     let id = (definition.identity)();
     let replacement = id.and_then(|id| plan.replacement(id));
@@ -112,6 +112,7 @@ fn outcome(definition: &'static Definition, arguments: Option<Vec<Argument<'_>>>
         error.at(&definition.span.in_source(&definition.source())).with_help(help)
     };
     let id = id.ok_or_else(|| refuse("it is an associated function", "put #[overdub] on its `impl` block"))?;
+    let arguments: Option<Vec<_>> = arguments.iter_mut().map(Option::take).collect();
     let mut arguments = arguments.ok_or_else(|| {
         refuse("a parameter is not a scalar or a slice", "write each as a scalar, `&[T]` or `&mut [T]`")
     })?;
@@ -123,7 +124,9 @@ fn outcome(definition: &'static Definition, arguments: Option<Vec<Argument<'_>>>
 
 /// The entry of a function whose signature has no IR.
 pub fn refuse_passes(definition: &'static Definition) {
-    if let (true, Err(error)) = (plan().is_some_and(Plan::has_passes), definition.function()) {
+    if plan().is_some_and(Plan::has_passes)
+        && let Err(error) = definition.function()
+    {
         panic!("{error}");
     }
 }

@@ -137,15 +137,15 @@ use overdub_jit::Executable as Compiled;
 
 /// Without the JIT, transformed functions are interpreted.
 #[cfg(not(feature = "jit"))]
-pub(super) struct Compiled(Module);
+pub(super) struct Compiled(Module, overdub_ir::Math);
 
 #[cfg(not(feature = "jit"))]
 impl Compiled {
     fn compile(module: &Module, math: overdub_ir::Math) -> Result<Compiled> {
-        Ok(Compiled(overdub_ir::math::expand(module, math)))
+        Ok(Compiled(module.clone(), math))
     }
 
     pub fn call(&self, arguments: &mut [Argument<'_>], output: &mut overdub_ir::Output<'_>) -> Result<Vec<Datum>> {
-        overdub_ir::interpret(&self.0, overdub_ir::Math::Accurate, arguments, output)
+        overdub_ir::interpret(&self.0, self.1, arguments, output)
     }
 }
