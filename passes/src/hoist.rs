@@ -59,8 +59,7 @@ impl Hoister<'_> {
                 continue;
             }
             varying.extend(function.results(inst));
-            let is_unlikely =
-                matches!(op, Op::If(condition, ..) if matches!(function.definition(*condition), Some(Op::Unlikely(_))));
+            let is_unlikely = matches!(op, Op::If(condition, ..) if function.is_unlikely(*condition));
             for inner in op.regions().into_iter().skip(usize::from(is_unlikely)) {
                 self.hoist(copier, inner, varying);
             }

@@ -48,7 +48,7 @@ impl Translator<'_, '_, '_> {
 
     fn branch(&mut self, condition: Value, arms: [Region; 2], exit: &Exit<'_>) -> Result<()> {
         let was_cold = self.is_cold;
-        let is_cold = [was_cold || matches!(self.function.definition(condition), Some(Op::Unlikely(_))), was_cold];
+        let is_cold = [was_cold || self.function.is_unlikely(condition), was_cold];
         let blocks = is_cold.map(|is_cold| {
             self.is_cold = is_cold;
             self.block_for(&[])

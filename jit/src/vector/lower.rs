@@ -71,7 +71,7 @@ struct Lowerer<'a> {
 impl Lowerer<'_> {
     /// For each arm of an `If`, whether it stays in vector code.
     fn vector_arms(&self, condition: Value, arms: [Region; 2]) -> [bool; 2] {
-        match obstacle::is_unlikely(self.function, condition) {
+        match self.function.is_unlikely(condition) {
             true => [false, true],
             false => arms.map(|arm| obstacle::in_region(self.function, self.addresses, arm).is_none()),
         }
@@ -229,7 +229,7 @@ impl Lowerer<'_> {
         let masks = [holds, self.graph.not(holds)];
         let results = match self.vector_arms(condition, arms).iter().position(|is_vector| !is_vector) {
             Some(scalar_arm) => {
-                if !obstacle::is_unlikely(self.function, condition) {
+                if !self.function.is_unlikely(condition) {
                     self.scalar_branches.extend(obstacle::in_region(self.function, self.addresses, arms[scalar_arm]));
                 }
                 self.exit(masks[scalar_arm]);

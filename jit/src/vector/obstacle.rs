@@ -1,6 +1,6 @@
 //! What has no vector form. Everything that passes here can be lowered.
 
-use overdub_ir::{Callee, Function, Inst, Op, Region, Scalar, Value};
+use overdub_ir::{Callee, Function, Inst, Op, Region, Scalar};
 
 use super::access::{Address, Addresses};
 use crate::report::Obstacle;
@@ -13,13 +13,9 @@ pub fn in_region(function: &Function, addresses: &Addresses<'_>, region: Region)
         }
         // One arm can be left to scalar code, but not both.
         Op::If(condition, then, otherwise) => in_region(function, addresses, otherwise)
-            .filter(|_| is_unlikely(function, condition) || in_region(function, addresses, then).is_some()),
+            .filter(|_| function.is_unlikely(condition) || in_region(function, addresses, then).is_some()),
         _ => reason(function, addresses, inst).map(|reason| Obstacle::new(reason, function.location(inst))),
     })
-}
-
-pub fn is_unlikely(function: &Function, condition: Value) -> bool {
-    matches!(function.definition(condition), Some(Op::Unlikely(_)))
 }
 
 fn reason(function: &Function, addresses: &Addresses<'_>, inst: Inst) -> Option<String> {

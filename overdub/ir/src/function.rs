@@ -201,6 +201,11 @@ impl Function {
         }
     }
 
+    /// Whether `condition` is marked by [`Op::Unlikely`], so that the first arm of an `If` on it is rare.
+    pub fn is_unlikely(&self, condition: Value) -> bool {
+        matches!(self.definition(condition), Some(Op::Unlikely(_)))
+    }
+
     /// The value that a view was cut from: the buffer if that is in sight, else a parameter or a result of a region or
     /// call.
     pub fn origin(&self, mut view: Value) -> Value {

@@ -10,7 +10,7 @@ use syn::{
 
 use crate::annotate::{annotate_impl, is_overdub};
 use crate::groups::Parenthesiser;
-use crate::tokens::{local, private};
+use crate::tokens::{local, private, result_type};
 use syn::visit_mut::VisitMut;
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
@@ -97,10 +97,7 @@ fn replacement(callee: &ExprPath, function: &ImplItemFn) -> Result<TokenStream> 
     }
     let (name, output, spelling) =
         (&signature.ident, &signature.output, callee.to_token_stream().to_string().replace(' ', ""));
-    let result = match output {
-        syn::ReturnType::Default => quote!(()),
-        syn::ReturnType::Type(_, ty) => ty.to_token_stream(),
-    };
+    let result = result_type(output);
     let is_reflected = signature.receiver().is_none() && function.attrs.iter().any(is_overdub);
     let with_ir = is_reflected.then(|| quote!(.with_ir(&Self::#name)));
     let conditions = function.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));

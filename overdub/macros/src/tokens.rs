@@ -2,7 +2,7 @@
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
-use syn::{Block, Expr, Lifetime};
+use syn::{Block, Expr, Lifetime, ReturnType};
 
 /// The module that supports expansions.
 pub fn private() -> TokenStream {
@@ -65,4 +65,12 @@ pub fn as_expression(body: &Block) -> TokenStream {
     let span = body.brace_token.span.join();
     let label = Lifetime::new("'__overdub_body", span);
     quote_spanned!(span=> #label: #body)
+}
+
+/// The type that a function returns, with `()` spelled out.
+pub fn result_type(output: &ReturnType) -> TokenStream {
+    match output {
+        ReturnType::Default => quote!(()),
+        ReturnType::Type(_, ty) => ty.to_token_stream(),
+    }
 }

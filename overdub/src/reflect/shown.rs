@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Formatter};
 
-use overdub_ir::{Array, Datum, Literal, Scalar, Slice};
+use overdub_ir::{Array, Datum, Slice};
 
 pub struct Shown<'a>(pub &'a Datum);
 
@@ -13,13 +13,13 @@ pub fn count(datum: &Datum) -> usize {
 }
 
 macro_rules! formats {
-    ($($format:ident: $($scalar:ident $rust:ty),*;)*) => {$(
+    ($($format:ident: $($scalar:ty)*;)*) => {$(
         impl fmt::$format for Shown<'_> {
             fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                $(if let Some(scalar) = self.0.get::<$scalar>() {
+                    return fmt::$format::fmt(&scalar, f);
+                })*
                 match self.0 {
-                    $(Datum::Scalar(literal) if literal.ty() == Scalar::$scalar => {
-                        fmt::$format::fmt(&get::<$rust>(*literal), f)
-                    })*
                     Datum::Array(array) => list(array, f),
                     // Only a pass that changed the argument's type gets here.
                     other => fmt::Debug::fmt(other, f),
@@ -30,18 +30,14 @@ macro_rules! formats {
 }
 
 formats! {
-    Debug: Bool bool, Char char, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64;
-    Display: Bool bool, Char char, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64;
-    LowerExp: I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64;
-    UpperExp: I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64;
-    LowerHex: I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64;
-    UpperHex: I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64;
-    Octal: I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64;
-    Binary: I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64;
-}
-
-fn get<T: overdub_ir::Primitive>(literal: Literal) -> T {
-    T::from_bits(literal.bits())
+    Debug: bool char i8 i16 i32 i64 u8 u16 u32 u64 f32 f64;
+    Display: bool char i8 i16 i32 i64 u8 u16 u32 u64 f32 f64;
+    LowerExp: i8 i16 i32 i64 u8 u16 u32 u64 f32 f64;
+    UpperExp: i8 i16 i32 i64 u8 u16 u32 u64 f32 f64;
+    LowerHex: i8 i16 i32 i64 u8 u16 u32 u64;
+    UpperHex: i8 i16 i32 i64 u8 u16 u32 u64;
+    Octal: i8 i16 i32 i64 u8 u16 u32 u64;
+    Binary: i8 i16 i32 i64 u8 u16 u32 u64;
 }
 
 /// Slices have only `Debug`.

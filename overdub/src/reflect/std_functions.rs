@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::sync::LazyLock;
 
-use overdub_ir::{Expr, Overflow, Scalar, ScalarOp};
+use overdub_ir::{Builder, Expr, Overflow, Scalar, ScalarOp};
 
 use super::erased::identity;
 
@@ -71,16 +71,21 @@ pub(crate) fn emit<'ir>(op: ScalarOp, operands: &[Expr<'ir>]) -> Option<Expr<'ir
     Some(operands[0].builder().emit(op.with(&operands.iter().map(|operand| operand.id()).collect::<Vec<_>>())?))
 }
 
+/// Runs `emit` with integer arithmetic that wraps, whatever the user's build does.
+pub(crate) fn wrapping<T>(ir: &Builder, emit: impl FnOnce() -> T) -> T {
+    let overflow = ir.set_overflow(Overflow::Wrap);
+    let emitted = emit();
+    ir.set_overflow(overflow);
+    emitted
+}
+
 /// Emits the integer method `name`, if it has IR.
 pub(crate) fn int_method<'ir>(name: &str, operands: &[Expr<'ir>]) -> Option<Expr<'ir>> {
     match name.strip_prefix("wrapping_") {
         None if matches!(name, "abs" | "min" | "max") => emit(op_named(name)?, operands),
         Some(name @ ("add" | "sub" | "mul" | "shl" | "shr")) => {
-            let ir = operands[0].builder();
-            let overflow = ir.set_overflow(Overflow::Wrap);
-            let result = emit(op_named(name)?, operands);
-            ir.set_overflow(overflow);
-            result
+            let op = op_named(name)?;
+            wrapping(operands[0].builder(), || emit(op, operands))
         }
         _ => None,
     }

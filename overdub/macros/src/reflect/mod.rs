@@ -16,7 +16,7 @@ use syn::{FnArg, GenericParam, ItemImpl, Pat, ReturnType, Safety};
 use self::scope::Reflector;
 use crate::annotate::{definition_name, Function};
 use crate::surroundings::Surroundings;
-use crate::tokens::{allow_all, local, mentions, position, private, replace_self};
+use crate::tokens::{allow_all, local, mentions, position, private, replace_self, result_type};
 
 /// Stands for `Self` inside the definition, which is a nested item.
 const OWNER: &str = "__OverdubSelf";
@@ -167,10 +167,7 @@ fn reflect(function: &Function<'_>) -> Reflected<TokenStream> {
         parameters.push(quote!(let #pattern: #ty = #private::conjure(); #probes));
     }
     let body = reflector.block(function.body, None)?;
-    let result = match &signature.output {
-        ReturnType::Default => quote!(()),
-        ReturnType::Type(_, ty) => ty.to_token_stream(),
-    };
+    let result = result_type(&signature.output);
     let (witness, result_slot) = (local("witness"), reflector.slot());
     let (slots, variables, records) = (reflector.slot_names(), &reflector.variables, &reflector.records);
     let (generics, bounds, result_probe) =

@@ -1,9 +1,10 @@
 //! Loops and the jumps out of them. A `for` that never leaves early is a counted `For`, and all else is a `Loop`.
 
-use overdub_ir::{Expr, Op, Overflow, Scalar, Type, Value};
+use overdub_ir::{Expr, Op, Scalar, Type, Value};
 
 use super::flow::Name;
 use super::{Lowered, Lowerer, Operand, Stop};
+use crate::reflect::std_functions::wrapping;
 use crate::reflect::syntax::{Head, Kind, Loop, Node, Source};
 
 /// What a `for` goes through.
@@ -45,7 +46,8 @@ impl<'a> Lowerer<'a, '_> {
             .zip(&params[initial.len() - names.len()..])
             .for_each(|(&name, &param)| self.state.set(name, param));
         let counted = counter.filter(|_| !tree.has_break && !tree.has_escape);
-        let next_index = counter.filter(|_| counted.is_none()).map(|_| self.wrapping(|| ir.value(params[0]) + 1).id());
+        let next_index =
+            counter.filter(|_| counted.is_none()).map(|_| wrapping(self.ir, || ir.value(params[0]) + 1).id());
         self.set_flag(Name::GoesOn(depth), true);
         self.loop_depth += 1;
         self.region_body(|lowerer| lowerer.pass(tree, counter.map(|counter| (counter, params[0])), counted.is_some()))?;
@@ -110,7 +112,7 @@ impl<'a> Lowerer<'a, '_> {
             let index = self.ir.value(index);
             let item = match counter.item {
                 Item::Counter => Operand::Value(index.id()),
-                Item::Shifted(shift) => Operand::Value(self.wrapping(|| index + shift).id()),
+                Item::Shifted(shift) => Operand::Value(wrapping(self.ir, || index + shift).id()),
                 Item::Narrowed(ty) => Operand::Value(index.cast(ty).id()),
                 Item::Element(view) if copies => Operand::Value(self.ir.value(view).load(index).id()),
                 Item::Element(view) => Operand::Element { view, index: index.id() },
@@ -132,7 +134,7 @@ impl<'a> Lowerer<'a, '_> {
             .scalar()
             .filter(|ty| ty.is_int())
             .ok_or_else(|| self.refuse("a range of this type", "count with an integer"))?;
-        let (start, end, item) = self.wrapping(|| match (is_inclusive, ty.bits()) {
+        let (start, end, item) = wrapping(self.ir, || match (is_inclusive, ty.bits()) {
             (false, _) => (start, end, Item::Counter),
             // There is no integer past the greatest, so a range that ends there counts from one lower. The range of all
             // 2^64 integers can't, and would miss a last pass that no machine reaches.
@@ -165,13 +167,6 @@ impl<'a> Lowerer<'a, '_> {
             _ => self.view(source)?,
         };
         Ok(Counter { start: self.ir.emit_literal(0_u64).id(), end: view.length().id(), item: Item::Element(view.id()) })
-    }
-
-    fn wrapping<T>(&self, emit: impl FnOnce() -> T) -> T {
-        let overflow = self.ir.set_overflow(Overflow::Wrap);
-        let emitted = emit();
-        self.ir.set_overflow(overflow);
-        emitted
     }
 
     /// Leaves the loops at `first_escaped` and deeper, on the way to somewhere outside them.
