@@ -130,3 +130,20 @@ fn types_that_grow_without_bound_are_refused() {
         assert!(error.message().ends_with("have more than 16384 parts"), "{error}");
     }
 }
+
+#[test]
+fn the_names_of_variables_survive_text_and_passes() {
+    let text = r#"overdub-ir 1
+
+fn @f(%0: f64 as x@"a.rs":1:6) -> (f64) {
+  %1 as "größe"@2:9 as side = mul %0, %0 at 2:17
+  %2 as area@3:9 = mul %0, %0 at 3:16
+  %3 = add %1, %2 at 4:5
+  yield %3
+}
+"#;
+    let module: Module = text.parse().unwrap();
+    assert_eq!(module.to_string(), text);
+    let merged = module.apply(overdub::passes::CommonSubexpressions).unwrap().to_string();
+    assert!(merged.contains(r#"%1 as "größe"@2:9 as side as area@3:9 = mul"#), "{merged}");
+}

@@ -8,7 +8,9 @@ use smallvec::smallvec;
 
 use crate::function::{InstData, RegionData, UNKNOWN_TYPE, ValueData};
 use crate::typing::result_types;
-use crate::{Expr, Function, Inst, Literal, Location, Op, Overflow, Region, Scalar, Signature, Type, Value, Values};
+use crate::{
+    Expr, Function, Inst, Literal, Location, Name, Op, Overflow, Region, Scalar, Signature, Type, Value, Values,
+};
 
 /// Appends instructions to a function.
 ///
@@ -39,6 +41,7 @@ impl Builder {
             insts: PrimaryMap::new(),
             values: PrimaryMap::new(),
             regions: PrimaryMap::new(),
+            names: Default::default(),
         };
         let (open, location, overflow) = Default::default();
         let builder = Builder { function: RefCell::new(function), open, location, overflow };
@@ -53,6 +56,7 @@ impl Builder {
         let types = |values: &[Value]| values.iter().map(|&value| function.ty(value).clone()).collect::<Vec<_>>();
         let signature = Signature::new(types(function.params(Region::BODY)), types(function.yields(Region::BODY)));
         function.signature = Arc::new(signature);
+        function.names.settle(function.values.len());
         function
     }
 
@@ -74,6 +78,16 @@ impl Builder {
     /// The location that new instructions get.
     pub fn location(&self) -> Option<Location> {
         self.location.borrow().clone()
+    }
+
+    /// Records that the variable `name` gets `value` at the current location. A value may have several names.
+    pub fn set_name(&self, value: Value, name: &str) {
+        self.add_name(value, Name::new(name, self.location()));
+    }
+
+    /// Gives `value` a name that another value has.
+    pub fn add_name(&self, value: Value, name: Name) {
+        self.function.borrow_mut().names.add(value, name);
     }
 
     /// Gives `overflow` to the integer arithmetic that follows, and returns the setting before.

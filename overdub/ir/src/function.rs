@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use cranelift_entity::PrimaryMap;
 use smallvec::SmallVec;
 
+use crate::names::Names;
 use crate::{Literal, Location, Op, Scalar, Signature, Type};
 
 macro_rules! index_types {
@@ -102,6 +103,7 @@ pub struct Function {
     pub(crate) insts: PrimaryMap<Inst, InstData>,
     pub(crate) values: PrimaryMap<Value, ValueData>,
     pub(crate) regions: PrimaryMap<Region, RegionData>,
+    pub(crate) names: Names,
 }
 
 /// The type of an ill-typed or foreign value, which lets building go on until the verifier reports the cause.

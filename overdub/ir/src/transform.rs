@@ -67,11 +67,13 @@ impl<'a> Copier<'a> {
         old.iter().map(|&value| self.get(value)).collect()
     }
 
-    /// Lets each of `new` stand for the matching one of `old`.
+    /// Lets each of `new` stand for the matching one of `old`, and take its names.
     pub fn bind(&self, old: &[Value], new: &[Value]) {
         let mut values = self.values.borrow_mut();
-        for (index, old) in old.iter().enumerate() {
-            values[old.index()] = new.get(index).copied().unwrap_or(Value::MISSING);
+        for (index, &old) in old.iter().enumerate() {
+            let new = new.get(index).copied().unwrap_or(Value::MISSING);
+            values[old.index()] = new;
+            self.source.names(old).for_each(|name| self.builder.add_name(new, name.clone()));
         }
     }
 

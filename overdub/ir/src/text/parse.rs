@@ -9,7 +9,7 @@ use super::lex::{Kind, Token, syntax_error, tokens};
 use crate::typing::result_types;
 use crate::{
     Access, Builder, Callee, Effects, Error, Function, FunctionId, FunctionRef, Host, Literal, Location, MAX_NESTING,
-    Module, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values, verify,
+    Module, Name, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values, verify,
 };
 
 /// Reads and verifies IR text. Host functions come back without their code.
@@ -38,10 +38,15 @@ impl FromStr for Module {
 /// A name, and the number that tells it from others of the same spelling.
 type Label = (String, Option<u64>);
 
+/// How the text spells a new value, and the variables that it stands for.
+type Defined<'a> = (&'a str, Vec<Name>);
+
 struct Header<'a> {
     name: String,
-    params: Vec<(&'a str, Type)>,
+    params: Vec<(Defined<'a>, Type)>,
     results: Vec<Type>,
+    /// The file of the last location among the parameters.
+    file: Option<Arc<Source>>,
     /// The place of the token that opens the body.
     body: usize,
 }
@@ -179,10 +184,12 @@ impl<'a> Parser<'a> {
 
     /// Reads a function's header, and skips its body.
     fn header(&mut self, label: &Label) -> Result<Header<'a>> {
+        self.file = None;
         let header = Header {
             name: label.0.clone(),
             params: self.list(Self::param)?,
             results: self.result_types()?,
+            file: self.file.take(),
             body: self.next,
         };
         self.mark('{')?;
@@ -228,32 +235,50 @@ impl<'a> Parser<'a> {
         self.word("the name of a value", Some)
     }
 
-    fn param(&mut self) -> Result<(&'a str, Type)> {
+    fn param(&mut self) -> Result<(Defined<'a>, Type)> {
         let name = self.value_name()?;
         self.mark(':')?;
-        Ok((name, self.ty()?))
+        let ty = self.ty()?;
+        Ok(((name, self.variables()?), ty))
     }
 
-    /// Any number of `%name`s with commas between them.
-    fn value_names(&mut self) -> Result<Vec<(&'a str, &'a Location)>> {
+    /// Any number of `as name`s, each with or without a location.
+    fn variables(&mut self) -> Result<Vec<Name>> {
+        let mut names = Vec::new();
+        while self.eat(Kind::Word("as")) {
+            let text = self.quoted().or_else(|_| self.word("a name", |word| Some(word.to_owned())))?;
+            names.push(Name::new(&text, self.location(Kind::Mark('@'))?));
+        }
+        Ok(names)
+    }
+
+    /// Any number of `%name`s with commas between them. `rest` reads what follows each, given where it starts.
+    fn value_names<T>(&mut self, rest: impl Fn(&mut Self, &'a Location) -> Result<T>) -> Result<Vec<(&'a str, T)>> {
         let mut names = Vec::new();
         while if names.is_empty() { *self.peek() == Kind::Mark('%') } else { self.eat(Kind::Mark(',')) } {
             let location = self.here();
-            names.push((self.value_name()?, location));
+            names.push((self.value_name()?, rest(self, location)?));
         }
         Ok(names)
     }
 
     fn operands(&mut self) -> Result<Values> {
-        let names = self.value_names()?;
+        let names = self.value_names(|_, location| Ok(location))?;
         let find = |(name, location)| {
             self.values.get(name).copied().ok_or_else(|| syntax_error(format!("%{name} is not defined"), location))
         };
         names.into_iter().map(find).collect()
     }
 
-    fn define(&mut self, names: impl IntoIterator<Item = &'a str>, values: Values, location: &Location) -> Result<()> {
-        for (name, value) in names.into_iter().zip(values) {
+    fn define(
+        &mut self,
+        ir: &Builder,
+        names: impl IntoIterator<Item = Defined<'a>>,
+        values: Values,
+        location: &Location,
+    ) -> Result<()> {
+        for ((name, variables), value) in names.into_iter().zip(values) {
+            variables.into_iter().for_each(|variable| ir.add_name(value, variable));
             if self.values.insert(name, value).is_some() {
                 return Err(syntax_error(format!("%{name} is defined twice"), location));
             }
@@ -262,11 +287,11 @@ impl<'a> Parser<'a> {
     }
 
     fn function(&mut self, header: &Header<'a>) -> Result<Function> {
-        (self.next, self.file) = (header.body, None);
+        (self.next, self.file) = (header.body, header.file.clone());
         self.values.clear();
         let location = self.here();
         let ir = Builder::new(&header.name, header.params.iter().map(|(_, ty)| ty.clone()));
-        self.define(header.params.iter().map(|&(name, _)| name), ir.params(), location)?;
+        self.define(&ir, header.params.iter().map(|(name, _)| name.clone()), ir.params(), location)?;
         let results = self.block(&ir)?;
         let function = ir.finish(results);
         if function.signature().results != header.results {
@@ -297,7 +322,8 @@ impl<'a> Parser<'a> {
         let location = self.here();
         let params = if *self.peek() == Kind::Mark('(') { self.list(Self::param)? } else { Vec::new() };
         self.define(
-            params.iter().map(|&(name, _)| name),
+            ir,
+            params.iter().map(|(name, _)| name.clone()),
             ir.begin_region(params.iter().map(|(_, ty)| ty.clone())),
             location,
         )?;
@@ -305,7 +331,7 @@ impl<'a> Parser<'a> {
     }
 
     fn inst(&mut self, ir: &Builder) -> Result<()> {
-        let names = self.value_names()?;
+        let names = self.value_names(|parser, _| parser.variables())?;
         if !names.is_empty() {
             self.mark('=')?;
         }
@@ -315,7 +341,7 @@ impl<'a> Parser<'a> {
             word.strip_suffix(".checked").map_or((word, Overflow::Wrap), |name| (name, Overflow::Fail));
         let attribute = self.attribute(name)?;
         let operands = self.operands()?;
-        let location = self.location()?;
+        let location = self.location(Kind::Word("at"))?;
         let mut regions = Vec::new();
         while if regions.is_empty() {
             matches!(self.peek(), Kind::Mark('(' | '{'))
@@ -337,7 +363,7 @@ impl<'a> Parser<'a> {
         }
         ir.set_location(location.as_ref());
         ir.set_overflow(overflow);
-        self.define(names.into_iter().map(|(name, _)| name), ir.push(op), here)?;
+        self.define(ir, names, ir.push(op), here)?;
         self.end_of_line()
     }
 
@@ -364,8 +390,8 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn location(&mut self) -> Result<Option<Location>> {
-        if !self.eat(Kind::Word("at")) {
+    fn location(&mut self, prefix: Kind<'_>) -> Result<Option<Location>> {
+        if !self.eat(prefix) {
             return Ok(None);
         }
         if let Ok(file) = self.quoted() {

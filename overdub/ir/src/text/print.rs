@@ -5,9 +5,9 @@ use std::fmt;
 
 use super::{Quoted, TEXT_VERSION, is_word_char};
 use crate::types::Commas;
-use crate::{Callee, Function, Host, Inst, Module, Op, Overflow, Region, Value};
+use crate::{Callee, Function, Host, Inst, Location, Module, Op, Overflow, Region, Value};
 
-/// `{:#}` leaves out source locations.
+/// `{:#}` leaves out source locations and the names of variables.
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "overdub-ir {TEXT_VERSION}")?;
@@ -37,11 +37,15 @@ impl fmt::Display for Module {
 
 /// `@name`, with `#` and a number after a name that is taken.
 fn label(name: &str, taken: &mut HashSet<String>) -> String {
-    let is_word = !name.is_empty() && name.chars().all(is_word_char) && !name.contains('-');
-    let base = if is_word { format!("@{name}") } else { format!("@{}", Quoted(name)) };
+    let base = format!("@{}", word_or_quoted(name));
     let label = if taken.contains(&base) { format!("{base}#{}", taken.len()) } else { base };
     taken.insert(label.clone());
     label
+}
+
+fn word_or_quoted(name: &str) -> String {
+    let is_word = !name.is_empty() && name.chars().all(is_word_char) && !name.contains('-');
+    if is_word { name.to_owned() } else { Quoted(name).to_string() }
 }
 
 struct Printer<'a, 'f> {
@@ -54,7 +58,7 @@ struct Printer<'a, 'f> {
     file: Option<&'a str>,
 }
 
-impl Printer<'_, '_> {
+impl<'a> Printer<'a, '_> {
     fn name(&mut self, value: Value) -> String {
         let next = self.numbers.len();
         format!("%{}", self.numbers.entry(value).or_insert(next))
@@ -64,12 +68,29 @@ impl Printer<'_, '_> {
         values.iter().map(|&value| self.name(value)).collect::<Vec<_>>().join(", ")
     }
 
+    /// `location` after `prefix`, unless locations are left out.
+    fn location(&mut self, prefix: &str, location: Option<&'a Location>) -> String {
+        let Some(location) = location.filter(|_| !self.f.alternate()) else { return String::new() };
+        let is_new_file = self.file.replace(location.file()) != Some(location.file());
+        let file = if is_new_file { format!("{}:", Quoted(location.file())) } else { String::new() };
+        format!("{prefix}{file}{}:{}", location.line(), location.column())
+    }
+
+    /// The variables that `value` stands for. Like locations, they belong to the source.
+    fn variables(&mut self, value: Value) -> String {
+        let (function, is_brief) = (self.function, self.f.alternate());
+        let names = function.names(value).filter(|_| !is_brief);
+        names
+            .map(|name| format!(" as {}{}", word_or_quoted(name.as_str()), self.location("@", name.location())))
+            .collect()
+    }
+
     fn params(&mut self, region: Region) -> fmt::Result {
         let function = self.function;
         let params: Vec<_> = function
             .params(region)
             .iter()
-            .map(|&param| format!("{}: {}", self.name(param), function.ty(param)))
+            .map(|&param| format!("{}: {}{}", self.name(param), function.ty(param), self.variables(param)))
             .collect();
         write!(self.f, "({})", Commas(&params))
     }
@@ -96,7 +117,8 @@ impl Printer<'_, '_> {
     fn inst(&mut self, inst: Inst, indent: usize) -> fmt::Result {
         let function = self.function;
         let op = function.op(inst);
-        let results = self.names(function.results(inst));
+        let results = function.results(inst).iter().map(|&result| self.name(result) + &self.variables(result));
+        let results = results.collect::<Vec<_>>().join(", ");
         let equals = if results.is_empty() { "" } else { " = " };
         let checked = if function.overflow(inst) == Overflow::Fail { ".checked" } else { "" };
         write!(self.f, "{:indent$}{results}{equals}{}{checked}", "", op.name())?;
@@ -116,13 +138,8 @@ impl Printer<'_, '_> {
         if !operands.is_empty() {
             write!(self.f, " {operands}")?;
         }
-        if let Some(location) = function.location(inst).filter(|_| !self.f.alternate()) {
-            write!(self.f, " at ")?;
-            if self.file.replace(location.file()) != Some(location.file()) {
-                write!(self.f, "{}:", Quoted(location.file()))?;
-            }
-            write!(self.f, "{}:{}", location.line(), location.column())?;
-        }
+        let location = self.location(" at ", function.location(inst));
+        self.f.write_str(&location)?;
         for (place, region) in op.regions().into_iter().enumerate() {
             if place > 0 {
                 write!(self.f, " else")?;
