@@ -107,7 +107,12 @@ fn check_scalar_ops(wanted: impl Fn(ScalarOp, Scalar) -> bool) {
                 [Overflow::Wrap, Overflow::Fail].into_iter().take(1 + usize::from(op.can_overflow(types[0])))
             {
                 let fails = |row: &[Literal]| op.evaluate(row, overflow).unwrap().is_err();
-                let has_vector_form = op != ScalarOp::Rem && (op != ScalarOp::Div || result.is_float());
+                let has_vector_form = match op {
+                    ScalarOp::Rem => false,
+                    ScalarOp::Div => result.is_float(),
+                    ScalarOp::MulHigh => result.bits() < 64,
+                    _ => true,
+                };
                 check(&types, result, overflow, &|operands| op.with(operands).unwrap(), &fails, has_vector_form);
                 checked += 1;
             }

@@ -105,8 +105,24 @@ impl Translator<'_, '_, '_> {
             (ScalarOp::Shl, _) => ins.ishl(a, b),
             (ScalarOp::Shr, true) => ins.sshr(a, b),
             (ScalarOp::Shr, false) => ins.ushr(a, b),
-            _ => unreachable!("the conformance suite covers every op"),
+            (ScalarOp::SwapBytes, _) if ty.bytes() == 1 => a,
+            (ScalarOp::SwapBytes, _) => ins.bswap(a),
+            (ScalarOp::ReverseBits, _) => ins.bitrev(a),
+            (ScalarOp::RotateLeft, _) => ins.rotl(a, b),
+            (ScalarOp::MulHigh, true) => ins.smulhi(a, b),
+            (ScalarOp::MulHigh, false) => ins.umulhi(a, b),
+            _ => self.count_bits(op, a),
         }
+    }
+
+    fn count_bits(&mut self, op: ScalarOp, a: ir::Value) -> ir::Value {
+        let count = match op {
+            ScalarOp::CountOnes => self.builder.ins().popcnt(a),
+            ScalarOp::LeadingZeros => self.builder.ins().clz(a),
+            ScalarOp::TrailingZeros => self.builder.ins().ctz(a),
+            _ => unreachable!("the conformance suite covers every op"),
+        };
+        resize(self.builder, count, types::I32, false)
     }
 
     fn equals(&mut self, value: ir::Value, number: i128) -> ir::Value {

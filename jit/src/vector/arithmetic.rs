@@ -148,7 +148,7 @@ impl Graph {
                 (self.add(LaneOp::Bits(Logic::Xor), [a, ones]), None)
             }
             ScalarOp::Shl | ScalarOp::Shr => self.shift(op == ScalarOp::Shl, ty, a, b, overflow),
-            _ => unreachable!("`{}` is an obstacle", op.name()),
+            _ => (self.bit_op(op, ty, [a, b]), None),
         }
     }
 
@@ -177,7 +177,7 @@ impl Graph {
         (result, overflows)
     }
 
-    fn shift(&mut self, is_left: bool, ty: Scalar, a: NodeId, amount: NodeId, overflow: Overflow) -> Guarded {
+    pub fn shift(&mut self, is_left: bool, ty: Scalar, a: NodeId, amount: NodeId, overflow: Overflow) -> Guarded {
         let greatest = u64::from(ty.bits() - 1);
         let wrapped = self.with_constant(LaneOp::Bits(Logic::And), amount, greatest);
         let known = match self.node(amount).op {

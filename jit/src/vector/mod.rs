@@ -7,6 +7,7 @@
 
 mod access;
 mod arithmetic;
+mod bits;
 mod convert;
 pub mod graph;
 pub mod launch;

@@ -38,6 +38,7 @@ fn reason(function: &Function, addresses: &Addresses<'_>, inst: Inst) -> Option<
             "it writes at an index that is not the counter plus a fixed amount, so passes may collide".into()
         }
         Op::Div(a, _) if function.scalar(a).is_some_and(Scalar::is_int) => "integer division has no vector form".into(),
+        Op::MulHigh(a, _) if function.ty(a).size() == 8 => "a 128-bit product has no vector form".into(),
         Op::Rem(..) => "`%` has no vector form".into(),
         Op::For { .. } | Op::Loop { .. } => "it holds another loop".into(),
         Op::Push(..) => "it appends to a buffer, as deferred IO does".into(),

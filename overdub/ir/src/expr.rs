@@ -90,6 +90,8 @@ impl<'ir> Expr<'ir> {
     methods! {
         abs Abs(); min Min(other); max Max(other); mul_add MulAdd(factor, addend); sqrt Sqrt(); copysign Copysign(sign);
         floor Floor(); ceil Ceil(); trunc Trunc(); round_ties_even RoundTiesEven();
+        count_ones CountOnes(); leading_zeros LeadingZeros(); trailing_zeros TrailingZeros();
+        swap_bytes SwapBytes(); reverse_bits ReverseBits(); mul_high MulHigh(other);
         eq Eq(other); ne Ne(other); lt Lt(other); le Le(other); gt Gt(other); ge Ge(other); unlikely Unlikely();
         to_bits ToBits(); to_float FromBits();
         exp Exp(); ln Ln(); sin Sin(); cos Cos(); tanh Tanh(); powf Powf(exponent);
@@ -99,6 +101,11 @@ impl<'ir> Expr<'ir> {
     /// Appends [`Op::Powi`].
     pub fn powi(self, exponent: impl Operand) -> Expr<'ir> {
         self.builder.emit(Op::Powi(self.value, exponent.into_value(self.builder, Scalar::I32)))
+    }
+
+    /// Appends [`Op::RotateLeft`].
+    pub fn rotate_left(self, amount: impl Operand) -> Expr<'ir> {
+        self.builder.emit(Op::RotateLeft(self.value, amount.into_value(self.builder, Scalar::U32)))
     }
 
     /// Appends [`Op::Select`] with this as the condition.

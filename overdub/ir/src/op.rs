@@ -166,6 +166,20 @@ ops! {
         Shl(a, b) "shl" Shift meaning::shift(a, b, |a, by| a << by);
         /// `a >> b`, which extends the sign of a signed `a`. The amount is as in `Shl`.
         Shr(a, b) "shr" Shift meaning::shift(a, b, |a, by| a >> by);
+        /// `a.count_ones()`, a `u32`.
+        CountOnes(a) "count_ones" Count Literal::from(a.bits().count_ones());
+        /// `a.leading_zeros()`, a `u32`.
+        LeadingZeros(a) "leading_zeros" Count Literal::from(a.bits().leading_zeros() - (64 - a.ty().bits()));
+        /// `a.trailing_zeros()`, a `u32`.
+        TrailingZeros(a) "trailing_zeros" Count Literal::from(a.bits().trailing_zeros().min(a.ty().bits()));
+        /// `a.swap_bytes()`
+        SwapBytes(a) "swap_bytes" Integer meaning::reversed(a, u64::swap_bytes);
+        /// `a.reverse_bits()`
+        ReverseBits(a) "reverse_bits" Integer meaning::reversed(a, u64::reverse_bits);
+        /// `a.rotate_left(b)`, with `b` a `u32` that counts modulo the width.
+        RotateLeft(a, b) "rotate_left" Rotate meaning::rotate_left(a, b);
+        /// The high half of the product `a * b` in twice the width, signed or unsigned as the type is.
+        MulHigh(a, b) "mul_high" Integer Literal::from_int(a.ty(), a.int().wrapping_mul(b.int()) >> a.ty().bits());
         /// `a == b`
         Eq(a, b) "eq" Compare meaning::compare(a, b, |order| order.is_some_and(|order| order.is_eq()));
         /// `a != b`

@@ -100,6 +100,15 @@ pub(crate) fn shift(a: Literal, amount: Literal, shift: fn(i128, u32) -> i128) -
     if amount.int() == wrapped.into() { Outcome::Exact(result) } else { Outcome::Wrapped(result) }
 }
 
+pub(crate) fn reversed(a: Literal, reverse: fn(u64) -> u64) -> Literal {
+    Literal::from_bits(a.ty(), reverse(a.bits()) >> (64 - a.ty().bits()))
+}
+
+pub(crate) fn rotate_left(a: Literal, amount: Literal) -> Literal {
+    let shifted = u128::from(a.bits()) << (amount.bits() as u32 % a.ty().bits());
+    Literal::from_bits(a.ty(), (shifted | shifted >> a.ty().bits()) as u64)
+}
+
 pub(crate) fn from_bits(a: Literal) -> Literal {
     Literal::from_bits(if a.ty() == Scalar::U32 { Scalar::F32 } else { Scalar::F64 }, a.bits())
 }
