@@ -1,6 +1,6 @@
 //! A compiled module, and the safe way to call it.
 
-use overdub_ir::{Argument, Datum, Module, Output, Result};
+use overdub_ir::{Argument, Datum, Module, Output, Result, verify};
 
 use crate::cranelift::{self, Linked};
 use crate::optimise::optimise;
@@ -16,7 +16,7 @@ pub struct Executable {
 impl Executable {
     /// Verifies, optimises and compiles `module`.
     pub fn compile(module: &Module, options: Options) -> Result<Executable> {
-        module.verify_callable()?;
+        verify(module)?;
         let vectors = options.chosen_vectors()?;
         let module = optimise(module, options.math)?;
         let linked = cranelift::link(&module, vectors)?;

@@ -96,13 +96,7 @@ fn a_view_knows_its_origin() {
 
 #[test]
 fn a_dropped_buffer_is_refused_even_after_its_storage_is_reused() {
-    for misuse in [
-        "push %old, %n",
-        "drop %old",
-        "truncate %old, %n",
-        "%v = view %old",
-        "%p = placeholder buffer[u64]\n push %p, %n",
-    ] {
+    for misuse in ["push %old, %n", "drop %old", "truncate %old, %n", "%p = placeholder buffer[u64]\n push %p, %n"] {
         let text =
             format!("fn @f(%n: u64) -> () {{\n %old = alloc %n, %n\n drop %old\n %new = alloc %n, %n\n {misuse}\n}}");
         assert_eq!(failure(&text, &[3_u64.into()]), "use of a dropped value");
@@ -202,7 +196,9 @@ fn a_pure_host_call_still_fails_on_a_dropped_buffer() {
     let look =
         Host::new("look", Signature::new([Type::buffer(Scalar::U8)], []), Effects::empty(), |_, _| Ok(Vec::new()));
     let ir = Builder::new("f", []);
-    ir.push(Op::Call(Callee::Host(look), ir.push(Op::Placeholder(Type::buffer(Scalar::U8)))));
+    let buffer = ir.push(Op::Alloc(ir.emit_literal(0_u8).id(), ir.emit_literal(1_u64).id()));
+    ir.push(Op::Drop(buffer[0]));
+    ir.push(Op::Call(Callee::Host(look), buffer));
     let program = Program::new(Module::new(ir.finish([]))).unwrap();
     assert!(Everywhere::new(&program, Math::Accurate).agree(&[]).results.is_err());
 }

@@ -31,9 +31,7 @@ pub fn leaves_of<'a>(types: impl IntoIterator<Item = &'a Type>) -> Vec<ir::Type>
 
 /// The offset of each leaf of a plain type in memory.
 pub fn leaf_offsets(ty: &Type) -> Vec<i32> {
-    let Type::Tuple(tuple) = ty else { return vec![0] };
-    let shifted = |(field, &offset)| leaf_offsets(field).into_iter().map(move |inner| inner + offset as i32);
-    tuple.fields().iter().zip::<&[u64]>(tuple.offsets()).flat_map(shifted).collect()
+    ty.leaves().into_iter().map(|(offset, _)| offset as i32).collect()
 }
 
 /// The constant of type `ty` with these bits.

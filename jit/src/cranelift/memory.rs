@@ -31,8 +31,22 @@ impl<'linker> Translator<'_, 'linker, '_> {
                 return leaves_of([element]).into_iter().zip(leaf_offsets(element)).map(load).collect();
             }
             Op::View(buffer) => {
-                let header = self.live_header(buffer);
-                return [DATA, LEN].into_iter().map(|field| self.read(header, field)).collect();
+                let (header, generation) = (self.leaves(buffer)[0], self.leaves(buffer)[1]);
+                let [data, len, current] = [DATA, LEN, GENERATION].map(|field| self.read(header, field));
+                let (is_live, zero) = (self.compare(IntCC::Equal, current, generation), self.word(0));
+                return smallvec![data, self.builder.ins().select(is_live, len, zero)];
+            }
+            Op::Part(view, index, field, count) => {
+                let Type::Tuple(tuple) = self.element(view) else { unreachable!("the module was verified") };
+                let element = self.checked_address(view, index);
+                let start = self.builder.ins().iadd_imm_u(element, tuple.offsets()[field as usize] as i64);
+                return smallvec![start, self.word(count.into())];
+            }
+            Op::Data(ref data) => {
+                let kept = self.linker.tables.data.get(data).unwrap_or(data).clone();
+                let view = smallvec![self.address_of(kept.as_bytes().as_ptr()), self.word(kept.len() as u64)];
+                self.linker.tables.data.insert(kept);
+                return view;
             }
             Op::Store(view, index, value) => {
                 let address = self.checked_address(view, index);
@@ -46,11 +60,11 @@ impl<'linker> Translator<'_, 'linker, '_> {
                 self.builder.ins().store(MemFlagsData::trusted(), shorter, header, LEN as i32);
             }
             Op::Drop(handle) => {
-                let (function, handle) = match self.function.ty(handle) {
-                    Type::Buffer(_) => (runtime::drop_buffer as *const u8, self.live_header(handle)),
-                    _ => (runtime::drop_host as *const u8, self.get(handle)),
+                let function = match self.function.ty(handle) {
+                    Type::Buffer(_) => runtime::drop_buffer as *const u8,
+                    _ => runtime::drop_host as *const u8,
                 };
-                self.call_runtime(function, &[handle], types::I8);
+                self.call_runtime(function, &self.all_leaves(&[handle]), types::I8);
             }
             _ => unreachable!("the conformance suite covers every op"),
         }
@@ -60,7 +74,7 @@ impl<'linker> Translator<'_, 'linker, '_> {
     fn placeholder(&mut self, ty: &Type) -> Leaves {
         match ty {
             Type::Tuple(tuple) => tuple.fields().iter().flat_map(|field| self.placeholder(field)).collect(),
-            Type::Buffer(_) => smallvec![self.address_of(Header::dropped()), self.word(0)],
+            Type::Buffer(_) => smallvec![self.address_of(Header::placeholder()), self.word(0)],
             _ => leaves_of([ty]).into_iter().map(|leaf| constant(self.builder, leaf, 0)).collect(),
         }
     }

@@ -10,6 +10,7 @@ mod memory;
 mod scalar;
 mod translator;
 
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData, types};
@@ -18,7 +19,9 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module as _, ModuleError};
-use overdub_ir::{EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Module, Result, Signature, Type};
+use overdub_ir::{
+    Data, EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Module, Result, Signature, Type,
+};
 
 use self::layout::{from_word, leaves_of, to_word};
 use crate::runtime::{Context, FailureSite, std_math};
@@ -48,6 +51,7 @@ pub struct Tables {
     pub loops: Vec<LoopReport>,
     hosts: Vec<Arc<Host>>,
     types: Vec<Arc<Type>>,
+    data: HashSet<Data>,
 }
 
 /// Frees the code when dropped, which `JITModule` alone doesn't.

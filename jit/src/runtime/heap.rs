@@ -10,6 +10,9 @@ use overdub_ir::{Fault, HostValue, Type};
 
 use super::{Cause, Context};
 
+/// The generation of a placeholder buffer, and the handle of a placeholder host value.
+pub(super) const PLACEHOLDER: u64 = 0;
+
 /// A buffer. Its handle is this header's address and its generation, which dropping it ends.
 #[repr(C)]
 pub struct Header {
@@ -21,14 +24,14 @@ pub struct Header {
     pool: usize,
 }
 
-// SAFETY: the only shared header is `DROPPED`, which no handle matches and so nothing writes.
+// SAFETY: the only shared header is `NOTHING`, which no handle matches and so nothing writes.
 unsafe impl Sync for Header {}
 
 impl Header {
     /// The address in the handle of a placeholder, whose generation is zero.
-    pub fn dropped() -> *const Header {
-        static DROPPED: Header = Header { data: std::ptr::null_mut(), len: 0, capacity: 0, generation: 1, pool: 0 };
-        &DROPPED
+    pub fn placeholder() -> *const Header {
+        static NOTHING: Header = Header { data: std::ptr::null_mut(), len: 0, capacity: 0, generation: 1, pool: 0 };
+        &NOTHING
     }
 }
 
@@ -100,7 +103,15 @@ impl Heap {
     }
 
     pub fn host(&self, handle: u64) -> Result<HostValue, Fault> {
-        self.hosts.get(&handle).cloned().ok_or(Fault::Dropped)
+        if handle == PLACEHOLDER {
+            Ok(HostValue::new(()))
+        } else {
+            self.hosts.get(&handle).cloned().ok_or(Fault::Dropped)
+        }
+    }
+
+    pub fn remove_host(&mut self, handle: u64) -> Result<Option<HostValue>, Fault> {
+        if handle == PLACEHOLDER { Ok(None) } else { self.hosts.remove(&handle).map(Some).ok_or(Fault::Dropped) }
     }
 }
 
@@ -125,11 +136,15 @@ pub extern "C" fn grow(context: &mut Context<'_, '_>, header: &mut Header) -> bo
 }
 
 /// # Safety
-/// `header` is a live buffer of this context.
-pub unsafe extern "C" fn drop_buffer(context: &mut Context<'_, '_>, header: *mut Header) -> bool {
+/// The handle is a placeholder, or one that this context made.
+pub unsafe extern "C" fn drop_buffer(context: &mut Context<'_, '_>, header: *mut Header, generation: u64) -> bool {
+    // SAFETY: headers live as long as the context.
+    if unsafe { (*header).generation } != generation {
+        return generation == PLACEHOLDER || context.succeeds(Err(Fault::Dropped));
+    }
     let heap = context.heap();
     heap.idle_headers.push(header);
-    // SAFETY: the caller promises that the header is live.
+    // SAFETY: the header is live, so it is not the shared one of placeholders.
     let header = unsafe { &mut *header };
     header.generation += 1;
     heap.pools[header.pool].idle.push((header.capacity, header.data));
@@ -137,7 +152,7 @@ pub unsafe extern "C" fn drop_buffer(context: &mut Context<'_, '_>, header: *mut
 }
 
 pub extern "C" fn drop_host(context: &mut Context<'_, '_>, handle: u64) -> bool {
-    let Some(value) = context.heap().hosts.remove(&handle) else { return context.succeeds(Err(Fault::Dropped)) };
+    let Ok(value) = context.heap().remove_host(handle) else { return context.succeeds(Err(Fault::Dropped)) };
     // The user's `Drop` may panic.
     catch_unwind(AssertUnwindSafe(|| drop(value)))
         .map_err(|payload| context.cause = Some(Cause::Panic(payload)))

@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use overdub_ir::{Error, ErrorKind, Fault, Host, Location, Output, Result};
+use smallvec::SmallVec;
 
 use self::heap::Heap;
 pub use self::heap::{Header, allocate, drop_buffer, drop_host, grow};
@@ -103,13 +104,27 @@ fn stack_limit(reserve: usize) -> Result<usize> {
 /// `words` holds live values of the host's parameter types, and has room for its results.
 pub unsafe extern "C" fn call_host(context: &mut Context<'_, '_>, host: &Host, words: *mut u64) -> bool {
     let call = || {
-        // SAFETY: `decode` asks for no more words than the parameters take.
-        let mut incoming = (0..).map(|place| unsafe { words.add(place).read() });
-        // SAFETY: the words are live values of these types, as the caller promises.
-        let arguments = host.signature().params.iter().map(|ty| unsafe { context.decode(ty, &mut incoming) });
-        let arguments = arguments.collect::<Result<smallvec::SmallVec<[_; 6]>>>()?;
+        let (mut arguments, mut consumed, mut next) = (SmallVec::<[_; 6]>::new(), Words::new(), words);
+        for (place, ty) in host.signature().params.iter().enumerate() {
+            // SAFETY: the words are live values of these types, and `decode` asks for no more than each takes.
+            unsafe {
+                if host.consumed().contains(&place) {
+                    consumed.push(next.read());
+                }
+                let mut incoming = std::iter::repeat_with(|| {
+                    next = next.add(1);
+                    next.sub(1).read()
+                });
+                arguments.push(context.decode(ty, &mut incoming)?);
+            }
+        }
+        for handle in consumed {
+            context.heap().remove_host(handle)?;
+        }
         let mut outgoing = Words::new();
-        host.call(&arguments, context.output)?.iter().try_for_each(|result| context.encode(result, &mut outgoing))?;
+        host.call(&mut arguments, context.output)?
+            .iter()
+            .try_for_each(|result| context.encode(result, &mut outgoing))?;
         // SAFETY: `Host::call` checked the results' types, and there is room for those.
         unsafe { words.copy_from_nonoverlapping(outgoing.as_ptr(), outgoing.len()) };
         Ok::<(), Error>(())

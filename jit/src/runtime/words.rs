@@ -3,9 +3,10 @@
 //! A scalar is its bits. A tuple is its fields. A view is an address and a length, a buffer a header's address and a
 //! generation, and a host value its handle.
 
-use overdub_ir::{Argument, Array, Datum, Fault, Literal, Result, Scalar, Slice, Type};
+use overdub_ir::{Argument, Array, Datum, Fault, Literal, Result, Slice, Type};
 use smallvec::SmallVec;
 
+use super::heap::PLACEHOLDER;
 use super::{Context, Header};
 
 pub type Words = SmallVec<[u64; 16]>;
@@ -81,13 +82,13 @@ impl Context<'_, '_> {
     }
 
     fn new_buffer(&mut self, items: Slice<'_>) -> Result<[u64; 2]> {
-        let header = self.heap().allocate(&items.element().into(), items.len() as u64)?;
+        let header = self.heap().allocate(items.element(), items.len() as u64)?;
         // SAFETY: the header is live, and its new storage has room for the items.
         unsafe {
             (*header)
                 .data
                 .cast::<u8>()
-                .copy_from_nonoverlapping(items.as_ptr(), items.len() * items.element().bytes() as usize);
+                .copy_from_nonoverlapping(items.as_ptr(), items.len() * items.element().size() as usize);
             Ok([address(header), (*header).generation])
         }
     }
@@ -99,13 +100,12 @@ impl Context<'_, '_> {
     #[inline]
     pub unsafe fn decode(&mut self, ty: &Type, words: &mut dyn Iterator<Item = u64>) -> Result<Datum> {
         let mut word = || words.next().expect("there are words for the type");
-        let scalar = |element: &Type| element.as_scalar().expect("the module was verified");
         // SAFETY: the words are a value of type `ty`, and the memory of views lives as long as the call.
         unsafe {
             Ok(match ty {
                 Type::Scalar(scalar) => Datum::Scalar(Literal::from_bits(*scalar, word())),
-                Type::View(element, _) => Datum::Array(copy_out(scalar(element), [word(), word()])),
-                Type::Buffer(element) => Datum::Array(copy_out(scalar(element), contents([word(), word()])?)),
+                Type::View(element, _) => Datum::Array(copy_out(element, [word(), word()])),
+                Type::Buffer(element) => Datum::Array(copy_out(element, contents([word(), word()])?)),
                 Type::Host(_) => Datum::Host(self.heap().host(word())?),
                 Type::Tuple(tuple) => {
                     Datum::Tuple(tuple.fields().iter().map(|field| self.decode(field, words)).collect::<Result<_>>()?)
@@ -123,13 +123,34 @@ impl Context<'_, '_> {
 unsafe fn contents([header, generation]: [u64; 2]) -> Result<[u64; 2], Fault> {
     // SAFETY: headers live as long as the call.
     let header = unsafe { &*std::ptr::with_exposed_provenance::<Header>(header as usize) };
-    if header.generation == generation { Ok([address(header.data), header.len]) } else { Err(Fault::Dropped) }
+    let is_dropped = header.generation != generation && generation != PLACEHOLDER;
+    if is_dropped { Err(Fault::Dropped) } else { Ok([address(header.data), header.len]) }
 }
 
 /// # Safety
 /// The view is of live `element`s.
-unsafe fn copy_out(element: Scalar, [start, len]: [u64; 2]) -> Array {
-    let bytes = u64::from(element.bytes());
-    // SAFETY: each address is that of one of the view's elements.
-    Array::from_bits(element, (0..len).map(|index| unsafe { read_bits(start + index * bytes, bytes) }))
+unsafe fn copy_out(element: &Type, [start, len]: [u64; 2]) -> Array {
+    let (start, size) = (std::ptr::with_exposed_provenance::<u8>(start as usize), element.size() as usize);
+    let mut with_padding = Vec::new();
+    let bytes = if len == 0 {
+        &[]
+    } else if element.as_scalar().is_some() {
+        // SAFETY: the view's elements are initialised, and have no padding.
+        unsafe { std::slice::from_raw_parts(start, len as usize * size) }
+    } else {
+        // Padding in a buffer is uninitialised, so only the scalars may be read.
+        let leaves = element.leaves();
+        with_padding.resize(len as usize * size, 0);
+        for item in (0..with_padding.len()).step_by(size) {
+            for &(offset, ty) in &leaves {
+                let leaf = &mut with_padding[item + offset as usize..][..ty.bytes() as usize];
+                // SAFETY: this is a scalar of one of the view's elements.
+                leaf.copy_from_slice(unsafe {
+                    std::slice::from_raw_parts(start.add(item + offset as usize), leaf.len())
+                });
+            }
+        }
+        &with_padding[..]
+    };
+    Array::from_bytes(element, bytes).expect("compiled code stores only valid elements")
 }

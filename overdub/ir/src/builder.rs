@@ -6,10 +6,12 @@ use std::sync::Arc;
 use cranelift_entity::PrimaryMap;
 use smallvec::smallvec;
 
+use crate::effects::own_effects;
 use crate::function::{InstData, RegionData, UNKNOWN_TYPE, ValueData};
 use crate::typing::result_types;
 use crate::{
-    Expr, Function, Inst, Literal, Location, Name, Op, Overflow, Region, Scalar, Signature, Type, Value, Values,
+    Array, Effects, Expr, Function, Inst, Literal, Location, Name, Op, Overflow, Region, Scalar, Signature, Type,
+    Value, Values,
 };
 
 /// Appends instructions to a function.
@@ -119,6 +121,22 @@ impl Builder {
     /// Appends a constant.
     pub fn emit_literal(&self, literal: impl Into<Literal>) -> Expr<'_> {
         self.emit(Op::Const(literal.into()))
+    }
+
+    /// Appends a shared view of constant elements.
+    pub fn emit_data(&self, elements: Array) -> Expr<'_> {
+        self.emit(Op::Data(elements.into()))
+    }
+
+    /// One more than the greatest [`Value::index`] so far.
+    pub fn value_count(&self) -> usize {
+        self.function().value_count()
+    }
+
+    /// The effects of an ended region and of those in it. A call of a function counts as having them all.
+    pub fn effects(&self, region: Region) -> Effects {
+        let function = self.function();
+        function.walk(region).map(|inst| own_effects(&function, inst)).collect()
     }
 
     /// `value` as an expression, with operators and methods.

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::packed::{self, AlignedBytes, Packed};
 use crate::{Access, Error, ErrorKind, Function, Literal, Result, Scalar, Type};
 
 /// An owned run-time value.
@@ -14,7 +15,7 @@ pub enum Datum {
     Scalar(Literal),
     /// A tuple.
     Tuple(Vec<Datum>),
-    /// A copy of what a view or buffer of scalars held.
+    /// A copy of what a view or buffer held.
     Array(Array),
     /// A Rust value that only host calls can open.
     Host(HostValue),
@@ -35,7 +36,7 @@ impl Datum {
         match (self, ty) {
             (Datum::Scalar(literal), Type::Scalar(scalar)) => literal.ty() == *scalar,
             (Datum::Tuple(items), Type::Tuple(tuple)) => Datum::all_fit(items, tuple.fields()),
-            (Datum::Array(array), Type::Buffer(element)) => element.as_scalar() == Some(array.as_slice().element()),
+            (Datum::Array(array), Type::Buffer(element)) => **element == *array.as_slice().element(),
             (Datum::Host(_), Type::Host(_)) => true,
             _ => false,
         }
@@ -65,6 +66,11 @@ impl HostValue {
     /// The value inside, if it is a `T`.
     pub fn get<T: Any>(&self) -> Option<&T> {
         self.0.downcast_ref()
+    }
+
+    /// The value inside, if it is a `T`: moved out if nothing else shares it, and cloned otherwise.
+    pub fn into_inner<T: Any + Clone + Send + Sync>(self) -> Option<T> {
+        self.0.downcast().ok().map(Arc::unwrap_or_clone)
     }
 }
 
@@ -122,7 +128,7 @@ impl Argument<'_> {
 
     #[inline]
     fn fits(&self, ty: &Type) -> bool {
-        let holds = |slice: Slice<'_>| ty.element().and_then(Type::as_scalar) == Some(slice.element());
+        let holds = |slice: Slice<'_>| ty.element() == Some(slice.element());
         match (self, ty) {
             (Argument::Value(datum), _) => datum.fits(ty),
             (Argument::Slice(slice), Type::View(_, Access::Shared)) => holds(*slice),
@@ -190,32 +196,50 @@ impl<T: Primitive> From<Vec<T>> for Array {
 
 macro_rules! primitives {
     ($($variant:ident($rust:ty) = $scalar:expr, $into_bits:expr, $from_bits:expr;)*) => {
-        /// A `&[T]` of any [`Primitive`].
+        /// A `&[T]` of any [`Primitive`], or of tuples.
         #[derive(Clone, Copy, Debug, PartialEq)]
         #[non_exhaustive]
-        pub enum Slice<'a> { $(#[doc = stringify!($rust)] $variant(&'a [$rust])),* }
+        pub enum Slice<'a> {
+            $(#[doc = stringify!($rust)] $variant(&'a [$rust]),)*
+            /// See [`Slice::from_bytes`].
+            Tuples(Packed<&'a Type, &'a [u8]>),
+        }
 
-        /// A `&mut [T]` of any [`Primitive`].
+        /// A `&mut [T]` of any [`Primitive`], or of tuples.
         #[derive(Debug)]
         #[non_exhaustive]
-        pub enum SliceMut<'a> { $(#[doc = stringify!($rust)] $variant(&'a mut [$rust])),* }
+        pub enum SliceMut<'a> {
+            $(#[doc = stringify!($rust)] $variant(&'a mut [$rust]),)*
+            /// See [`SliceMut::from_bytes`].
+            Tuples(Packed<&'a Type, &'a mut [u8]>),
+        }
 
-        /// A `Vec<T>` of any [`Primitive`].
+        /// A `Vec<T>` of any [`Primitive`], or of tuples.
         #[derive(Clone, Debug, PartialEq)]
         #[non_exhaustive]
-        pub enum Array { $(#[doc = stringify!($rust)] $variant(Vec<$rust>)),* }
+        pub enum Array {
+            $(#[doc = stringify!($rust)] $variant(Vec<$rust>),)*
+            /// See [`Array::from_bytes`].
+            Tuples(Packed<Type, AlignedBytes>),
+        }
 
-        impl Slice<'_> {
+        impl<'a> Slice<'a> {
             /// The element type.
             #[inline]
-            pub fn element(self) -> Scalar {
-                match self { $(Self::$variant(_) => <$rust>::TYPE),* }
+            pub fn element(self) -> &'a Type {
+                match self {
+                    $(Self::$variant(_) => const { &Type::Scalar(<$rust>::TYPE) },)*
+                    Self::Tuples(tuples) => tuples.element,
+                }
             }
 
             /// The count of elements.
             #[inline]
             pub fn len(self) -> usize {
-                match self { $(Self::$variant(items) => items.len()),* }
+                match self {
+                    $(Self::$variant(items) => items.len(),)*
+                    Self::Tuples(tuples) => tuples.bytes.len() / tuples.element.size() as usize,
+                }
             }
 
             /// Whether there are no elements.
@@ -223,15 +247,21 @@ macro_rules! primitives {
                 self.len() == 0
             }
 
-            /// The element at `index`.
+            /// The element at `index`, if there is one and it is a scalar.
             pub fn get(self, index: usize) -> Option<Literal> {
-                match self { $(Self::$variant(items) => items.get(index).map(|&item| item.into())),* }
+                match self {
+                    $(Self::$variant(items) => items.get(index).map(|&item| item.into()),)*
+                    Self::Tuples(_) => None,
+                }
             }
 
             /// The address of the first element.
             #[inline]
             pub fn as_ptr(self) -> *const u8 {
-                match self { $(Self::$variant(items) => items.as_ptr().cast()),* }
+                match self {
+                    $(Self::$variant(items) => items.as_ptr().cast(),)*
+                    Self::Tuples(tuples) => tuples.bytes.as_ptr(),
+                }
             }
         }
 
@@ -239,21 +269,34 @@ macro_rules! primitives {
             /// The same elements, shared.
             #[inline]
             pub fn as_slice(&self) -> Slice<'_> {
-                match self { $(Self::$variant(items) => Slice::$variant(items)),* }
+                match self {
+                    $(Self::$variant(items) => Slice::$variant(items),)*
+                    Self::Tuples(Packed { element, bytes }) => Slice::Tuples(Packed { element, bytes }),
+                }
             }
 
             /// The address of the first element.
             #[inline]
             pub fn as_mut_ptr(&mut self) -> *mut u8 {
-                match self { $(Self::$variant(items) => items.as_mut_ptr().cast()),* }
+                match self {
+                    $(Self::$variant(items) => items.as_mut_ptr().cast(),)*
+                    Self::Tuples(tuples) => tuples.bytes.as_mut_ptr(),
+                }
             }
 
             fn reborrow(&mut self) -> SliceMut<'_> {
-                match self { $(Self::$variant(items) => SliceMut::$variant(items)),* }
+                match self {
+                    $(Self::$variant(items) => SliceMut::$variant(items),)*
+                    Self::Tuples(Packed { element, bytes }) => SliceMut::Tuples(Packed { element, bytes }),
+                }
             }
 
-            pub(crate) fn set(&mut self, index: usize, value: Literal) {
-                match self { $(Self::$variant(items) => items[index] = Primitive::from_bits(value.bits())),* }
+            /// Replaces the scalar that is `offset` bytes in.
+            pub(crate) fn write(&mut self, offset: usize, value: Literal) {
+                match self {
+                    $(Self::$variant(items) => items[offset / size_of::<$rust>()] = Primitive::from_bits(value.bits()),)*
+                    Self::Tuples(tuples) => packed::write(&mut tuples.bytes[offset..], value),
+                }
             }
         }
 
@@ -268,7 +311,20 @@ macro_rules! primitives {
 
             /// The elements.
             pub fn as_slice(&self) -> Slice<'_> {
-                match self { $(Self::$variant(items) => Slice::$variant(items)),* }
+                match self {
+                    $(Self::$variant(items) => Slice::$variant(items),)*
+                    Self::Tuples(tuples) => Slice::Tuples(tuples.borrowed()),
+                }
+            }
+
+            /// The elements, for writing.
+            pub fn as_slice_mut(&mut self) -> SliceMut<'_> {
+                match self {
+                    $(Self::$variant(items) => SliceMut::$variant(items),)*
+                    Self::Tuples(Packed { element, bytes }) => {
+                        SliceMut::Tuples(Packed { element, bytes: bytes.get_mut() })
+                    }
+                }
             }
         }
 

@@ -86,15 +86,18 @@ impl EffectTable {
     }
 }
 
-fn own_effects(function: &Function, inst: Inst) -> Effects {
+/// The effects of `inst` apart from its regions, with the worst assumed of a function that it calls.
+pub(crate) fn own_effects(function: &Function, inst: Inst) -> Effects {
     match function.op(inst) {
         &(Op::Div(_, divisor) | Op::Rem(_, divisor)) if function.scalar(divisor).is_some_and(|ty| ty.is_int()) => {
             let is_safe = function.literal(divisor).is_some_and(|divisor| !matches!(divisor.int(), 0 | -1));
             if is_safe { Effects::empty() } else { Effects::TRAP }
         }
-        Op::Load(..) | Op::View(_) => Effects::TRAP | Effects::READ,
+        Op::Load(..) => Effects::TRAP | Effects::READ,
+        Op::View(_) => Effects::READ,
+        Op::Call(Callee::Function(_), _) => Effects::all(),
         Op::Store(..) | Op::Alloc(..) | Op::Push(..) | Op::Truncate(..) | Op::Drop(_) => Effects::TRAP | Effects::WRITE,
-        Op::Subview(..) | Op::Assert(..) => Effects::TRAP,
+        Op::Subview(..) | Op::Part(..) | Op::Assert(..) => Effects::TRAP,
         Op::Loop { .. } => Effects::DIVERGE,
         // Whatever it declares, the call opens the handles that it is given, which may be dropped, and makes new ones.
         Op::Call(Callee::Host(host), _) => {

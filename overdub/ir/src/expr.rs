@@ -119,6 +119,11 @@ impl<'ir> Expr<'ir> {
         if self.scalar() == Some(to) { self } else { self.builder.emit(Op::Cast(self.value, to)) }
     }
 
+    /// Appends [`Op::Part`] of this view.
+    pub fn part(self, index: impl Operand, field: u32, count: u32) -> Expr<'ir> {
+        self.builder.emit(Op::Part(self.value, self.beside(index), field, count))
+    }
+
     /// Appends [`Op::Store`] into this view.
     pub fn store(self, index: impl Operand, value: impl Into<Value>) {
         self.builder.push(Op::Store(self.value, self.beside(index), value.into()));

@@ -208,10 +208,12 @@ impl Function {
         matches!(self.definition(condition), Some(Op::Unlikely(_)))
     }
 
-    /// The value that a view was cut from: the buffer if that is in sight, else a parameter or a result of a region or
-    /// call.
+    /// The value that a view was cut from: the buffer if that is in sight, else constant data, a parameter or a result
+    /// of a region or call.
     pub fn origin(&self, mut view: Value) -> Value {
-        while let Some(&(Op::Subview(source, ..) | Op::Share(source) | Op::View(source))) = self.definition(view) {
+        while let Some(&(Op::Subview(source, ..) | Op::Part(source, ..) | Op::Share(source) | Op::View(source))) =
+            self.definition(view)
+        {
             view = source;
         }
         view

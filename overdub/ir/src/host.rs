@@ -7,17 +7,19 @@ use std::sync::Arc;
 use crate::{Datum, Effects, Error, ErrorKind, Output, Result, Signature};
 
 /// The Rust side of a host call. Views and buffers arrive as copies.
-pub type Thunk = dyn Fn(&[Datum], &mut Output<'_>) -> Result<Vec<Datum>> + Send + Sync;
+pub type Thunk = dyn Fn(&mut [Datum], &mut Output<'_>) -> Result<Vec<Datum>> + Send + Sync;
 
 /// A Rust function that the IR can call. Clones are equal, and nothing else is.
 #[derive(Clone)]
 pub struct Host(Arc<Declaration>);
 
+#[derive(Clone)]
 struct Declaration {
     name: String,
     signature: Signature,
     effects: Effects,
-    thunk: Option<Box<Thunk>>,
+    consumed: Vec<usize>,
+    thunk: Option<Arc<Thunk>>,
 }
 
 impl Host {
@@ -27,14 +29,40 @@ impl Host {
         name: impl Into<String>,
         signature: Signature,
         effects: Effects,
-        thunk: impl Fn(&[Datum], &mut Output<'_>) -> Result<Vec<Datum>> + Send + Sync + 'static,
+        thunk: impl Fn(&mut [Datum], &mut Output<'_>) -> Result<Vec<Datum>> + Send + Sync + 'static,
     ) -> Host {
-        Host(Arc::new(Declaration { name: name.into(), signature, effects, thunk: Some(Box::new(thunk)) }))
+        Host(Arc::new(Declaration {
+            name: name.into(),
+            signature,
+            effects,
+            consumed: Vec::new(),
+            thunk: Some(Arc::new(thunk)),
+        }))
+    }
+
+    /// Makes the call drop the host values at these places among its parameters, before the thunk runs. The thunk can
+    /// then take them without a copy, with [`HostValue::into_inner`](crate::HostValue::into_inner). It adds
+    /// [`Effects::WRITE`].
+    #[must_use]
+    pub fn consuming(self, params: impl IntoIterator<Item = usize>) -> Host {
+        let mut declaration = Arc::unwrap_or_clone(self.0);
+        declaration.consumed.extend(params);
+        declaration.consumed.sort_unstable();
+        declaration.consumed.dedup();
+        if !declaration.consumed.is_empty() {
+            declaration.effects |= Effects::WRITE;
+        }
+        Host(Arc::new(declaration))
+    }
+
+    /// The places of the parameters that the call drops, in order.
+    pub fn consumed(&self) -> &[usize] {
+        &self.0.consumed
     }
 
     /// A host function as IR text declares it, with no code.
     pub(crate) fn unbound(name: String, signature: Signature, effects: Effects) -> Host {
-        Host(Arc::new(Declaration { name, signature, effects, thunk: None }))
+        Host(Arc::new(Declaration { name, signature, effects, consumed: Vec::new(), thunk: None }))
     }
 
     /// The name in messages and IR text.
@@ -53,7 +81,7 @@ impl Host {
     }
 
     /// Calls the thunk, and checks that its results have the declared types.
-    pub fn call(&self, arguments: &[Datum], output: &mut Output<'_>) -> Result<Vec<Datum>> {
+    pub fn call(&self, arguments: &mut [Datum], output: &mut Output<'_>) -> Result<Vec<Datum>> {
         let Some(thunk) = &self.0.thunk else {
             let message = format!("the host function `{}` has no code, because it was read from text", self.name());
             return Err(Error::new(ErrorKind::Unsupported, message).with_help("replace its calls in a pass"));

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::scalar as meaning;
 use crate::typing::Rule;
-use crate::{Fault, FunctionRef, Host, Literal, Overflow, Region, Scalar, Signature, Type, Value, Values};
+use crate::{Data, Fault, FunctionRef, Host, Literal, Overflow, Region, Scalar, Signature, Type, Value, Values};
 
 /// What a [`Op::Call`] calls.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -220,7 +220,10 @@ ops! {
         Const(Literal),
         /// Rust's `as`. Any integer also casts to `char`, by its low 32 bits, and gives U+FFFD if those are no `char`.
         Cast(Value, Scalar),
-        /// A stand-in on a path that won't use it: zero, an empty view, or a dropped buffer or host value.
+        /// A shared view of constant elements.
+        Data(Data),
+        /// A stand-in on a path that won't use it: zero, an empty view, or a handle to nothing. Dropping such a handle
+        /// does nothing, its view is empty, and Rust gets it as an empty array or as `()`. It can't change length.
         Placeholder(Type),
         /// A tuple of the operands.
         Tuple(Values),
@@ -234,6 +237,9 @@ ops! {
         Store(Value, Value, Value),
         /// `view[start..end]`, bounds-checked.
         Subview(Value, Value, Value),
+        /// `Part(view, index, field, count)`: a view of `count` neighbouring fields of one type, from `field` on, in the
+        /// tuple `view[index]`. The index is bounds-checked.
+        Part(Value, Value, u32, u32),
         /// The same view, for reading only.
         Share(Value),
         /// A new buffer: `vec![element; len]`.
@@ -243,6 +249,7 @@ ops! {
         /// Shortens a buffer to at most the given length.
         Truncate(Value, Value),
         /// A mutable view of all of a buffer. It is valid until the buffer is next pushed to, truncated or dropped.
+        /// It never fails: the view of a dropped buffer is no longer valid from the start.
         View(Value),
         /// Frees a buffer or host value. What is never dropped is freed when the outermost call ends.
         Drop(Value),
@@ -302,6 +309,7 @@ macro_rules! operands {
         match $op {
             Op::Cast(a, _) | Op::Field(a, _) | Op::Assert(a, _) | Op::If(a, ..) => smallvec![$each(a)],
             Op::Len(a) | Op::Share(a) | Op::View(a) | Op::Drop(a) => smallvec![$each(a)],
+            Op::Part(a, b, ..) => smallvec![$each(a), $each(b)],
             Op::Load(a, b) | Op::Alloc(a, b) | Op::Push(a, b) | Op::Truncate(a, b) => smallvec![$each(a), $each(b)],
             Op::Store(a, b, c) | Op::Subview(a, b, c) => smallvec![$each(a), $each(b), $each(c)],
             Op::Tuple(list) | Op::Call(_, list) | Op::Loop { carried: list, .. } => list.$iter().map($each).collect(),
@@ -324,6 +332,8 @@ impl Op {
             Op::Load(..) => "load",
             Op::Store(..) => "store",
             Op::Subview(..) => "subview",
+            Op::Part(..) => "part",
+            Op::Data(_) => "data",
             Op::Share(_) => "share",
             Op::Alloc(..) => "alloc",
             Op::Push(..) => "push",

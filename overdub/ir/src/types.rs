@@ -129,6 +129,8 @@ pub struct Aggregate {
     /// Tuples share their fields, so these would take exponential time to count afresh.
     parts: usize,
     depth: usize,
+    is_plain: bool,
+    takes_any_bits: bool,
 }
 
 impl Aggregate {
@@ -162,7 +164,9 @@ impl Type {
         }
         let parts = fields.iter().map(Type::parts).fold(1, usize::saturating_add);
         let depth = 1 + fields.iter().map(Type::depth).max().unwrap_or(0);
-        Type::Tuple(Arc::new(Aggregate { fields, offsets, size: aligned(end, align), align, parts, depth }))
+        let (is_plain, takes_any_bits) = (fields.iter().all(Type::is_plain), fields.iter().all(Type::takes_any_bits));
+        let size = aligned(end, align);
+        Type::Tuple(Arc::new(Aggregate { fields, offsets, size, align, parts, depth, is_plain, takes_any_bits }))
     }
 
     /// A view of `element`s.
@@ -195,7 +199,7 @@ impl Type {
     pub fn is_plain(&self) -> bool {
         match self {
             Type::Scalar(_) => true,
-            Type::Tuple(tuple) => tuple.fields.iter().all(Type::is_plain),
+            Type::Tuple(tuple) => tuple.is_plain,
             _ => false,
         }
     }
@@ -206,6 +210,31 @@ impl Type {
             Type::Scalar(scalar) => scalar.bytes().into(),
             Type::Tuple(tuple) => tuple.size,
             _ => 0,
+        }
+    }
+
+    /// The offset in bytes and the type of each scalar in this plain type, in the order of the fields.
+    pub fn leaves(&self) -> Vec<(u64, Scalar)> {
+        fn collect(ty: &Type, offset: u64, leaves: &mut Vec<(u64, Scalar)>) {
+            let Type::Tuple(tuple) = ty else { return leaves.extend(ty.as_scalar().map(|scalar| (offset, scalar))) };
+            tuple.fields.iter().zip(&tuple.offsets).for_each(|(field, inner)| collect(field, offset + inner, leaves));
+        }
+        let mut leaves = Vec::new();
+        collect(self, 0, &mut leaves);
+        leaves
+    }
+
+    #[inline]
+    pub(crate) fn is_element(&self) -> bool {
+        self.is_plain() && self.size() > 0 && self.is_within_limits()
+    }
+
+    /// Whether all bits are a valid value of this plain type.
+    #[inline]
+    pub(crate) fn takes_any_bits(&self) -> bool {
+        match self {
+            Type::Tuple(tuple) => tuple.takes_any_bits,
+            _ => !matches!(self, Type::Scalar(Scalar::Bool | Scalar::Char)),
         }
     }
 
@@ -229,7 +258,7 @@ impl Type {
         self.parts() <= MAX_PARTS && self.depth() <= MAX_NESTING
     }
 
-    fn align(&self) -> u64 {
+    pub(crate) fn align(&self) -> u64 {
         match self {
             Type::Tuple(tuple) => tuple.align,
             _ => self.size().max(1),

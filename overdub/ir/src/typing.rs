@@ -99,6 +99,12 @@ fn infer(function: &Function, op: &Op, operands: &[&Type]) -> Option<Types> {
         (Op::Load(..), [Type::View(element, _), at]) if index(at) => one((**element).clone()),
         (Op::Store(..), [Type::View(element, Access::Mutable), at, value]) => none(index(at) && **element == **value),
         (Op::Subview(..), [view @ Type::View(..), start, end]) if index(start) && index(end) => one((*view).clone()),
+        (&Op::Part(_, _, field, count), [Type::View(element, access), at]) if index(at) => {
+            let Type::Tuple(tuple) = &**element else { return None };
+            let (first, rest) = tuple.fields().get(field as usize..)?.get(..count as usize)?.split_first()?;
+            rest.iter().all(|field| field == first).then(|| smallvec![Type::view(first.clone(), *access)])
+        }
+        (Op::Data(data), []) => one(Type::view(data.element().clone(), Access::Shared)),
         (Op::Share(_), [Type::View(element, _)]) => one(Type::View(element.clone(), Access::Shared)),
         (Op::Alloc(..), [element, len]) if element.is_plain() && index(len) => one(Type::buffer((*element).clone())),
         (Op::Push(..), [Type::Buffer(element), value]) => none(**element == **value),

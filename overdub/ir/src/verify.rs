@@ -82,8 +82,12 @@ impl Verifier<'_> {
                 return Err(invalid(format!("`call` expects a function {signature} at {id:?}, but there is none")));
             }
             Op::Call(Callee::Host(host), _) => {
-                if let Some(ty) = host.signature().params.iter().find(|ty| !ty.leaves_as_datum()) {
-                    return Err(invalid(format!("`call` can't pass a {ty} to the host function `{}`", host.name())));
+                let is_host_value = |&param: &usize| matches!(host.signature().params.get(param), Some(Type::Host(_)));
+                if let Some(param) = host.consumed().iter().find(|param| !is_host_value(param)) {
+                    return Err(invalid(format!(
+                        "`{}` consumes parameter {param}, which is no host value",
+                        host.name()
+                    )));
                 }
             }
             _ => {}
@@ -119,38 +123,12 @@ fn check_type(ty: &Type) -> Result<()> {
     match ty {
         Type::Tuple(tuple) => tuple.fields().iter().try_for_each(check_type),
         Type::View(element, _) | Type::Buffer(element) => {
-            let is_element = element.is_plain() && element.size() > 0;
-            if is_element {
+            if element.is_element() {
                 Ok(())
             } else {
                 Err(invalid(format!("{element} can't be an element: it must be made of scalars")))
             }
         }
         Type::Scalar(_) | Type::Host(_) => Ok(()),
-    }
-}
-
-impl Type {
-    /// Whether a value of this type can be copied out as a [`Datum`](crate::Datum).
-    fn leaves_as_datum(&self) -> bool {
-        match self {
-            Type::Tuple(tuple) => tuple.fields().iter().all(Type::leaves_as_datum),
-            _ => self.element().is_none_or(|element| element.as_scalar().is_some()),
-        }
-    }
-}
-
-impl Module {
-    /// Verifies the module, and checks that Rust can take the entry's results.
-    pub fn verify_callable(&self) -> Result<()> {
-        verify(self)?;
-        match self.entry().signature().results.iter().find(|ty| !ty.leaves_as_datum()) {
-            Some(ty) => Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("`{}` can't return a {ty} to Rust", self.entry().name()),
-            )
-            .with_help("return one buffer for each field")),
-            None => Ok(()),
-        }
     }
 }

@@ -107,7 +107,7 @@ impl<'a> Chain<'a> {
                     Some(only) => scalar(only),
                     None => {
                         arguments.push(Argument::Slice(slice));
-                        Node::Slice(slice.element())
+                        Node::Slice(slice.element().as_scalar().expect("operands are slices of scalars"))
                     }
                 },
                 Step::Apply { ref function, ref operands, result, caller } => {

@@ -115,7 +115,7 @@ pub trait Take<'a> {
 impl<'a, T: Primitive> Take<'a> for &'a [T] {
     fn take(argument: &'a mut Argument<'_>) -> Self {
         let Argument::Slice(slice) = argument else { panic!("{argument:?} is not a shared slice") };
-        assert_eq!(slice.element(), T::TYPE);
+        assert_eq!(slice.element(), &T::TYPE.into());
         // SAFETY: the elements have the size and valid values of `T`, which may be `usize` where they are `u64`.
         unsafe { std::slice::from_raw_parts(slice.as_ptr().cast(), slice.len()) }
     }

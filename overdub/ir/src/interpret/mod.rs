@@ -4,10 +4,10 @@ mod memory;
 
 use smallvec::SmallVec;
 
-use self::memory::{Cell, Memory};
+use self::memory::{Cell, Memory, View};
 use crate::{
     Argument, Callee, Datum, Error, ErrorKind, Fault, Function, Inst, Literal, Math, Module, Op, Output, Region,
-    Result, Value, math,
+    Result, Value, math, verify,
 };
 
 /// How deeply calls may nest in the interpreter.
@@ -23,14 +23,15 @@ pub fn interpret(
     arguments: &mut [Argument<'_>],
     output: &mut Output<'_>,
 ) -> Result<Vec<Datum>> {
-    module.verify_callable()?;
+    verify(module)?;
     Argument::check(arguments, module.entry())?;
     // Fast math leaves the result open, and the accurate one is among those that it allows.
     let expanded = (math != Math::Std).then(|| math::expand(module, Math::Accurate));
     let module = expanded.as_ref().unwrap_or(module);
-    let (memory, params) = Memory::new(arguments)?;
+    let (memory, params) = Memory::new(arguments);
     let mut machine = Machine { module, memory, output, frames: vec![Frame::new(module.entry(), params)] };
-    let results = machine.run().and_then(|cells| cells.iter().map(|cell| machine.memory.export(cell)).collect());
+    let results =
+        machine.run().and_then(|cells| machine.memory.export_all(&cells, &module.entry().signature().results));
     machine.memory.write_back_buffers();
     results
 }
@@ -163,9 +164,13 @@ impl<'a> Machine<'a, '_, '_> {
                 self.frames.push(Frame { values_below, ..Frame::new(&self.module[callee.id()], operands) });
             }
             Op::Call(Callee::Host(host), _) => {
-                let arguments = operands.iter().map(|cell| self.memory.export(cell)).collect::<Result<Vec<_>>>()?;
-                let results = host.call(&arguments, self.output)?;
-                let results = results.iter().map(|datum| self.memory.import(datum)).collect::<Result<_>>()?;
+                let mut arguments = self.memory.export_all(&operands, &host.signature().params)?;
+                for &param in host.consumed() {
+                    let Cell::Handle(handle) = operands[param] else { unreachable!("the module was verified") };
+                    self.memory.drop(handle)?;
+                }
+                let results = host.call(&mut arguments, self.output)?;
+                let results = results.iter().map(|datum| self.memory.import(datum)).collect();
                 self.frame().complete(results);
             }
             _ => {
@@ -184,6 +189,7 @@ impl<'a> Machine<'a, '_, '_> {
             return Ok(Some(Cell::Scalar(op.apply(&literals, function.overflow(inst))?)));
         }
         let memory = &mut self.memory;
+        let element = |array: &Value| function.ty(*array).element().expect("the module was verified");
         Ok(Some(match (op, operands) {
             (Op::Const(literal), []) => Cell::Scalar(*literal),
             (Op::Cast(_, to), [value]) => Cell::Scalar(value.literal().cast(*to)),
@@ -191,15 +197,23 @@ impl<'a> Machine<'a, '_, '_> {
             (Op::Tuple(_), fields) => Cell::Tuple(fields.into()),
             (Op::Field(_, field), [Cell::Tuple(fields)]) => fields[*field as usize].clone(),
             (Op::Len(_), [Cell::View(view)]) => Cell::Scalar(view.len().into()),
-            (Op::Load(..), [Cell::View(view), index]) => memory.load(view, index.index())?,
-            (Op::Subview(..), [Cell::View(view), start, end]) => Cell::View(view.subview(start.index(), end.index())?),
+            (Op::Data(data), []) => Cell::View(View::of_data(data)),
+            (Op::Load(from, _), [Cell::View(view), index]) => memory.load(view, element(from), index.index())?,
+            (Op::Subview(from, ..), [Cell::View(view), start, end]) => {
+                Cell::View(view.subview(element(from), start.index(), end.index())?)
+            }
+            (Op::Part(from, _, field, count), [Cell::View(view), index]) => {
+                Cell::View(view.part(element(from), index.index(), *field, *count)?)
+            }
             (Op::Share(_), [view]) => view.clone(),
             (&Op::Alloc(element, _), [fill, len]) => memory.alloc(function.ty(element), fill, len.index())?,
-            (Op::View(_), [Cell::Handle(buffer)]) => Cell::View(memory.view(*buffer)?),
-            (Op::Store(..), [Cell::View(view), index, value]) => {
-                return memory.store(view, index.index(), value).map(|()| None);
+            (Op::View(_), [Cell::Handle(buffer)]) => Cell::View(memory.view(*buffer)),
+            (Op::Store(into, ..), [Cell::View(view), index, value]) => {
+                return memory.store(view, element(into), index.index(), value).map(|()| None);
             }
-            (Op::Push(..), [Cell::Handle(buffer), value]) => return memory.push(*buffer, value).map(|()| None),
+            (Op::Push(into, _), [Cell::Handle(buffer), value]) => {
+                return memory.push(*buffer, element(into), value).map(|()| None);
+            }
             (Op::Truncate(..), [Cell::Handle(buffer), len]) => {
                 return memory.truncate(*buffer, len.index()).map(|()| None);
             }

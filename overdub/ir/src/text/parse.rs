@@ -8,8 +8,9 @@ use super::TEXT_VERSION;
 use super::lex::{Kind, Token, syntax_error, tokens};
 use crate::typing::result_types;
 use crate::{
-    Access, Builder, Callee, Effects, Error, Function, FunctionId, FunctionRef, Host, Literal, Location, MAX_NESTING,
-    Module, Name, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values, verify,
+    Access, Array, Builder, Callee, Data, Effects, Error, Function, FunctionId, FunctionRef, Host, Literal, Location,
+    MAX_NESTING, Module, Name, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values,
+    packed, verify,
 };
 
 /// Reads and verifies IR text. Host functions come back without their code.
@@ -179,7 +180,8 @@ impl<'a> Parser<'a> {
         let signature = Signature::new(self.list(Self::ty)?, self.result_types()?);
         self.word("`effects`", |word| (word == "effects").then_some(()))?;
         let effects = self.list(|parser| parser.word("an effect", |word| Effects::from_name(&word.to_uppercase())))?;
-        Ok(Host::unbound(label.0.clone(), signature, effects.into_iter().collect()))
+        let consumed = if self.eat(Kind::Word("consumes")) { self.list(Self::number)? } else { Vec::new() };
+        Ok(Host::unbound(label.0.clone(), signature, effects.into_iter().collect()).consuming(consumed))
     }
 
     /// Reads a function's header, and skips its body.
@@ -367,14 +369,40 @@ impl<'a> Parser<'a> {
         self.end_of_line()
     }
 
+    fn literal(&mut self, ty: Scalar) -> Result<Literal> {
+        self.word(&format!("a value of type {ty}"), |word| literal(ty, word))
+    }
+
+    /// An element type, then every scalar of every element in one list.
+    fn data(&mut self) -> Result<Data> {
+        let (location, element) = (self.here(), self.ty()?);
+        if !element.is_element() {
+            return Err(syntax_error("the elements of data must be made of scalars", location));
+        }
+        let (leaves, size, mut bytes) = (element.leaves(), element.size() as usize, Vec::new());
+        let mut next_leaf = 0;
+        self.list(|parser| {
+            if next_leaf == 0 {
+                bytes.resize(bytes.len() + size, 0);
+            }
+            let ((offset, ty), start) = (leaves[next_leaf], bytes.len() - size);
+            next_leaf = (next_leaf + 1) % leaves.len();
+            parser.literal(ty).map(|value| packed::write(&mut bytes[start + offset as usize..], value))
+        })?;
+        let array = Array::from_bytes(&element, &bytes).filter(|_| next_leaf == 0);
+        array.map(Data::from).ok_or_else(|| syntax_error("the data ends within an element", location))
+    }
+
     fn attribute(&mut self, op: &str) -> Result<Attribute> {
         Ok(match op {
             "const" => {
                 let ty = self.scalar()?;
-                Attribute::Literal(self.word(&format!("a value of type {ty}"), |word| literal(ty, word))?)
+                Attribute::Literal(self.literal(ty)?)
             }
             "cast" | "placeholder" => Attribute::Type(self.ty()?),
             "field" => Attribute::Field(self.number()?),
+            "part" => Attribute::Fields(self.number()?, self.number()?),
+            "data" => Attribute::Data(self.data()?),
             "assert" => Attribute::Message(self.quoted()?),
             "call" => {
                 let location = self.here();
@@ -414,6 +442,8 @@ enum Attribute {
     Literal(Literal),
     Type(Type),
     Field(u32),
+    Fields(u32, u32),
+    Data(Data),
     Message(String),
     Callee(Callee),
 }
@@ -429,6 +459,8 @@ fn assemble(name: &str, attribute: Attribute, operands: &[Value], regions: &[Reg
         ("load", _, &[view, index], []) => Op::Load(view, index),
         ("store", _, &[view, index, value], []) => Op::Store(view, index, value),
         ("subview", _, &[view, start, end], []) => Op::Subview(view, start, end),
+        ("part", Attribute::Fields(field, count), &[view, index], []) => Op::Part(view, index, field, count),
+        ("data", Attribute::Data(data), [], []) => Op::Data(data),
         ("share", _, &[view], []) => Op::Share(view),
         ("alloc", _, &[element, len], []) => Op::Alloc(element, len),
         ("push", _, &[buffer, element], []) => Op::Push(buffer, element),

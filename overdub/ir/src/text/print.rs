@@ -22,7 +22,11 @@ impl fmt::Display for Module {
             {
                 let label = label(host.name(), &mut taken);
                 let effects: Vec<String> = host.effects().iter_names().map(|(name, _)| name.to_lowercase()).collect();
-                writeln!(f, "\nhost {label}{} effects({})", host.signature(), Commas(&effects))?;
+                write!(f, "\nhost {label}{} effects({})", host.signature(), Commas(&effects))?;
+                if !host.consumed().is_empty() {
+                    write!(f, " consumes({})", Commas(host.consumed()))?;
+                }
+                writeln!(f)?;
                 hosts.insert(host, label);
             }
         }
@@ -127,6 +131,8 @@ impl<'a> Printer<'a, '_> {
             Op::Cast(_, to) => write!(self.f, " {to}")?,
             Op::Placeholder(ty) => write!(self.f, " {ty}")?,
             Op::Field(_, field) => write!(self.f, " {field}")?,
+            Op::Part(_, _, field, count) => write!(self.f, " {field} {count}")?,
+            Op::Data(data) => write!(self.f, " {} ({})", data.element(), Commas(&data.scalars().collect::<Vec<_>>()))?,
             Op::Assert(_, message) => write!(self.f, " {}", Quoted(message))?,
             Op::Call(Callee::Host(host), _) => write!(self.f, " {}", self.hosts[host])?,
             Op::Call(Callee::Function(callee), _) => {
