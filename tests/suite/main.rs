@@ -3,6 +3,7 @@
 mod broadcast;
 mod conformance;
 mod contexts;
+mod elements;
 mod examples;
 mod failures;
 mod generated;

@@ -9,10 +9,7 @@ use overdub::{ErrorKind, Math, Program};
 
 use crate::support::backends::{Input, Outcome, mutable, shared};
 use crate::support::native::{Everywhere, catch};
-
-fn parse(functions: &str) -> Program {
-    Program::new(format!("overdub-ir 1\n{functions}").parse().unwrap_or_else(|error| panic!("{error}"))).unwrap()
-}
+use crate::support::parse;
 
 fn run(functions: &str, inputs: &[Input]) -> Outcome {
     Everywhere::new(&parse(functions), Math::Accurate).agree(inputs)

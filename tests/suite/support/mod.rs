@@ -37,3 +37,9 @@ pub fn snapshot(name: &str, text: impl ToString) {
     settings.set_omit_expression(true);
     settings.bind(|| insta::assert_snapshot!(name, text.to_string()));
 }
+
+/// The program of IR text without its first line.
+pub fn parse(functions: &str) -> overdub::Program {
+    let module = format!("overdub-ir 1\n{functions}").parse().unwrap_or_else(|error| panic!("{error}"));
+    overdub::Program::new(module).unwrap()
+}
