@@ -71,6 +71,7 @@ impl FromStr for Vectors {
 pub struct Options {
     pub(crate) math: Math,
     vectors: Option<Vectors>,
+    pub(crate) is_strict: bool,
 }
 
 impl Options {
@@ -89,6 +90,12 @@ impl Options {
     #[must_use]
     pub fn vectors(self, vectors: Vectors) -> Options {
         Options { vectors: Some(vectors), ..self }
+    }
+
+    /// Whether to refuse a program that calls Rust code, at the line of the call. The message of a failure doesn't count.
+    #[must_use]
+    pub fn strict(self, is_strict: bool) -> Options {
+        Options { is_strict, ..self }
     }
 
     pub(crate) fn chosen_vectors(self) -> Result<Vectors> {

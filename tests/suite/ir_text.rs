@@ -139,6 +139,7 @@ fn @f(%0: f64 as x@"a.rs":1:6) -> (f64) {
   %1 as "größe"@2:9 as side = mul %0, %0 at 2:17
   %2 as area@3:9 = mul %0, %0 at 3:16
   %3 = add %1, %2 at 4:5
+  %0 as again@5:9
   yield %3
 }
 "#;
@@ -146,4 +147,5 @@ fn @f(%0: f64 as x@"a.rs":1:6) -> (f64) {
     assert_eq!(module.to_string(), text);
     let merged = module.apply(overdub::passes::CommonSubexpressions).unwrap().to_string();
     assert!(merged.contains(r#"%1 as "größe"@2:9 as side as area@3:9 = mul"#), "{merged}");
+    assert!(merged.contains("\n  %0 as again@5:9\n"), "{merged}");
 }

@@ -8,10 +8,11 @@ use smallvec::smallvec;
 
 use crate::effects::own_effects;
 use crate::function::{InstData, RegionData, UNKNOWN_TYPE, ValueData};
+use crate::names::Variable;
 use crate::typing::result_types;
 use crate::{
-    Array, Effects, Expr, Function, Inst, Literal, Location, Name, Op, Overflow, Region, Scalar, Signature, Type,
-    Value, Values,
+    Array, Assignment, Callee, Effects, Expr, Function, Inst, Literal, Location, Op, Overflow, Point, Region, Scalar,
+    Signature, Type, Value, Values,
 };
 
 /// Appends instructions to a function.
@@ -43,7 +44,7 @@ impl Builder {
             insts: PrimaryMap::new(),
             values: PrimaryMap::new(),
             regions: PrimaryMap::new(),
-            names: Default::default(),
+            assignments: Vec::new(),
         };
         let (open, location, overflow) = Default::default();
         let builder = Builder { function: RefCell::new(function), open, location, overflow };
@@ -58,7 +59,7 @@ impl Builder {
         let types = |values: &[Value]| values.iter().map(|&value| function.ty(value).clone()).collect::<Vec<_>>();
         let signature = Signature::new(types(function.params(Region::BODY)), types(function.yields(Region::BODY)));
         function.signature = Arc::new(signature);
-        function.names.settle(function.values.len());
+        function.assignments.sort_by_key(|assignment| assignment.point);
         function
     }
 
@@ -82,14 +83,20 @@ impl Builder {
         self.location.borrow().clone()
     }
 
-    /// Records that the variable `name` gets `value` at the current location. A value may have several names.
+    /// Records that the variable `name` gets `value`, here and at the current location. A value that is out of scope is
+    /// ignored.
     pub fn set_name(&self, value: Value, name: &str) {
-        self.add_name(value, Name::new(name, self.location()));
+        self.assign(value, Arc::new((name.into(), self.location())));
     }
 
-    /// Gives `value` a name that another value has.
-    pub fn add_name(&self, value: Value, name: Name) {
-        self.function.borrow_mut().names.add(value, name);
+    pub(crate) fn assign(&self, value: Value, variable: Variable) {
+        let (function, open) = (&mut *self.function.borrow_mut(), self.open.borrow());
+        let is_in_scope =
+            function.values.get(value).is_some_and(|value| open.iter().rev().any(|&open| open == value.home));
+        if let Some(&region) = open.last().filter(|_| is_in_scope) {
+            let point = function.insts(region).last().map_or(Point::Start(region), |&inst| Point::After(inst));
+            function.assignments.push(Assignment { point, value, variable, order: function.assignments.len() });
+        }
     }
 
     /// Gives `overflow` to the integer arithmetic that follows, and returns the setting before.
@@ -104,18 +111,23 @@ impl Builder {
         let can_overflow =
             op.scalar().zip(types.first().and_then(Type::as_scalar)).is_some_and(|(op, ty)| op.can_overflow(ty));
         let overflow = if can_overflow { self.overflow.get() } else { Overflow::Wrap };
+        let home = self.open.borrow().last().copied().unwrap_or(Region::BODY);
         let inst: Inst = function.insts.next_key();
         let results: Values =
-            types.into_iter().map(|ty| function.values.push(ValueData { ty, producer: Some(inst) })).collect();
+            types.into_iter().map(|ty| function.values.push(ValueData { ty, producer: Some(inst), home })).collect();
         function.insts.push(InstData { op, results: results.clone(), overflow, location: self.location() });
-        let region = self.open.borrow().last().copied().unwrap_or(Region::BODY);
-        function.regions[region].insts.push(inst);
+        function.regions[home].insts.push(inst);
         results
     }
 
     /// Appends an `op` that has one result.
     pub fn emit(&self, op: Op) -> Expr<'_> {
         self.value(self.push(op).first().copied().unwrap_or(Value::MISSING))
+    }
+
+    /// Appends a call, and returns its results.
+    pub fn call(&self, callee: impl Into<Callee>, arguments: impl IntoIterator<Item = Value>) -> Values {
+        self.push(Op::Call(callee.into(), arguments.into_iter().collect()))
     }
 
     /// Appends a constant.
@@ -173,8 +185,9 @@ impl Builder {
     pub fn begin_region(&self, params: impl IntoIterator<Item = Type>) -> Values {
         let types: Vec<Type> = params.into_iter().collect();
         let function = &mut *self.function.borrow_mut();
+        let home = function.regions.next_key();
         let params: Values =
-            types.into_iter().map(|ty| function.values.push(ValueData { ty, producer: None })).collect();
+            types.into_iter().map(|ty| function.values.push(ValueData { ty, producer: None, home })).collect();
         let region = function.regions.push(RegionData { params: params.clone(), ..RegionData::default() });
         self.open.borrow_mut().push(region);
         params

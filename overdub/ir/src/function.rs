@@ -5,8 +5,7 @@ use std::sync::{Arc, LazyLock};
 use cranelift_entity::PrimaryMap;
 use smallvec::SmallVec;
 
-use crate::names::Names;
-use crate::{Literal, Location, Op, Scalar, Signature, Type};
+use crate::{Assignment, Literal, Location, Op, Scalar, Signature, Type};
 
 macro_rules! index_types {
     ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
@@ -86,6 +85,7 @@ pub(crate) struct InstData {
 pub(crate) struct ValueData {
     pub ty: Type,
     pub producer: Option<Inst>,
+    pub home: Region,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -103,7 +103,8 @@ pub struct Function {
     pub(crate) insts: PrimaryMap<Inst, InstData>,
     pub(crate) values: PrimaryMap<Value, ValueData>,
     pub(crate) regions: PrimaryMap<Region, RegionData>,
-    pub(crate) names: Names,
+    /// In order of their points, once the function is finished.
+    pub(crate) assignments: Vec<Assignment>,
 }
 
 /// The type of an ill-typed or foreign value, which lets building go on until the verifier reports the cause.
@@ -155,6 +156,11 @@ impl Function {
         })
     }
 
+    /// `inst`, and then the instructions in its regions at any depth.
+    pub fn walk_from(&self, inst: Inst) -> impl Iterator<Item = Inst> + '_ {
+        [inst].into_iter().chain(self.op(inst).regions().into_iter().flat_map(|region| self.walk(region)))
+    }
+
     /// What `inst` does.
     pub fn op(&self, inst: Inst) -> &Op {
         &self.insts[inst].op
@@ -190,6 +196,11 @@ impl Function {
         self.values.get(value)?.producer
     }
 
+    /// The region that `value` is defined directly in.
+    pub fn home(&self, value: Value) -> Region {
+        self.values.get(value).map_or(Region::BODY, |value| value.home)
+    }
+
     /// The op that defines `value`, unless it is a parameter.
     pub fn definition(&self, value: Value) -> Option<&Op> {
         self.producer(value).map(|inst| self.op(inst))
@@ -222,6 +233,11 @@ impl Function {
     /// One more than the greatest [`Value::index`].
     pub fn value_count(&self) -> usize {
         self.values.len()
+    }
+
+    /// One more than the greatest [`Region::index`].
+    pub fn region_count(&self) -> usize {
+        self.regions.len()
     }
 
     /// One more than the greatest [`Inst::index`].

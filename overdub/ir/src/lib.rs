@@ -4,6 +4,7 @@
 //! them, [`interpret`] gives their reference meaning, and a [`Pass`] turns one module into another.
 #![forbid(unsafe_code)]
 
+mod analysis;
 mod builder;
 mod data;
 mod effects;
@@ -29,6 +30,7 @@ mod types;
 mod typing;
 mod verify;
 
+pub use analysis::{HostCall, Memory, Merge, Storage, Touch, Use, Uses};
 pub use builder::Builder;
 pub use data::{Argument, Array, Datum, HostValue, Primitive, Slice, SliceMut};
 pub use effects::{EffectTable, Effects};
@@ -42,11 +44,11 @@ pub use literal::Literal;
 pub use location::{Location, Source};
 pub use math::Math;
 pub use module::{FunctionId, FunctionRef, Module};
-pub use names::Name;
+pub use names::{Assignment, Point};
 pub use op::{Callee, Op, ScalarOp};
 pub use output::{Callback, Output, Stream};
 pub use packed::{AlignedBytes, Data, Packed};
-pub use pass::{Pass, Rewrite, remove_dead_code};
+pub use pass::{ModulePass, Pass, Pipeline, Rewrite, remove_dead_code};
 pub use text::TEXT_VERSION;
 pub use transform::{Copier, Transform, Verbatim};
 pub use types::{Access, Aggregate, Scalar, Signature, Type};

@@ -16,6 +16,16 @@ impl Source {
     pub fn new(file: &str, first_line: u32, text: &str) -> Arc<Source> {
         Arc::new(Source { file: file.into(), first_line, text: text.into() })
     }
+
+    /// The path of the file, as `file!()` gives it.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// The lines that were kept, each with its number.
+    pub fn lines(&self) -> impl Iterator<Item = (u32, &str)> {
+        (self.first_line..).zip(self.text.lines())
+    }
 }
 
 /// A place in a source file. Lines and columns count from 1, as in panic messages.
@@ -36,6 +46,11 @@ impl Location {
     /// The path of the file, as `file!()` gives it.
     pub fn file(&self) -> &str {
         &self.source.file
+    }
+
+    /// The text that it is in.
+    pub fn source(&self) -> &Arc<Source> {
+        &self.source
     }
 
     /// The line.

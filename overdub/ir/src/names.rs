@@ -1,64 +1,68 @@
 //! The source variables that values stand for.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::{Function, Location, Value};
+use crate::{Function, Inst, Location, Region, Value};
 
-/// A variable of the source, at one place where it gets a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name(Arc<(Box<str>, Option<Location>)>);
-
-impl Name {
-    pub(crate) fn new(text: &str, location: Option<Location>) -> Name {
-        Name(Arc::new((text.into(), location)))
-    }
-
-    /// How the variable is spelled.
-    pub fn as_str(&self) -> &str {
-        &self.0.0
-    }
-
-    /// Where the variable gets the value.
-    pub fn location(&self) -> Option<&Location> {
-        self.0.1.as_ref()
-    }
+/// A place between instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Point {
+    /// Before the first instruction of a region.
+    Start(Region),
+    /// After an instruction, in the same region.
+    After(Inst),
 }
 
-/// The names of one function. A finished function has them in order of value, with no repeats.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Names(Vec<(Value, Name)>);
+/// A variable of the source getting a value. It does nothing at run time, and keeps no value alive.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub(crate) point: Point,
+    pub(crate) value: Value,
+    pub(crate) variable: Variable,
+    /// How many of the function's assignments were made before it.
+    pub(crate) order: usize,
+}
 
-impl Names {
-    pub fn add(&mut self, value: Value, name: Name) {
-        self.0.push((value, name));
+/// A name, and the place where it gets a value.
+pub(crate) type Variable = Arc<(Box<str>, Option<Location>)>;
+
+impl Assignment {
+    /// How the variable is spelled.
+    pub fn name(&self) -> &str {
+        &self.variable.0
     }
 
-    pub fn settle(&mut self, value_count: usize) {
-        self.0.sort_by_key(|&(value, _)| value);
-        let mut settled = Vec::with_capacity(self.0.len());
-        for group in self.0.chunk_by(|a, b| a.0 == b.0).filter(|group| group[0].0.index() < value_count) {
-            let mut seen = HashSet::new();
-            for (value, name) in group {
-                let place = name.location().map(|at| (at.file(), at.line(), at.column()));
-                if group.len() == 1 || seen.insert((name.as_str(), place)) {
-                    settled.push((*value, name.clone()));
-                }
-            }
-        }
-        self.0 = settled;
+    /// Where in the source it happens.
+    pub fn location(&self) -> Option<&Location> {
+        self.variable.1.as_ref()
+    }
+
+    /// The value. A variable that is made of several has an assignment for each.
+    pub fn value(&self) -> Value {
+        self.value
+    }
+
+    /// Where in the function it happens. The value is in scope there.
+    pub fn point(&self) -> Point {
+        self.point
     }
 }
 
 impl Function {
-    /// The variables that `value` stands for.
-    pub fn names(&self, value: Value) -> impl Iterator<Item = &Name> {
-        let start = self.names.0.partition_point(|&(named, _)| named < value);
-        self.names.0[start..].iter().take_while(move |&&(named, _)| named == value).map(|(_, name)| name)
+    /// Every assignment to a variable.
+    pub fn assignments(&self) -> &[Assignment] {
+        &self.assignments
     }
 
-    /// Every value that has a name, once for each name.
-    pub fn named_values(&self) -> impl Iterator<Item = (Value, &Name)> {
-        self.names.0.iter().map(|(value, name)| (*value, name))
+    /// The assignments at `point`, in order.
+    pub fn assignments_at(&self, point: Point) -> &[Assignment] {
+        let rest = &self.assignments[self.assignments.partition_point(|assignment| assignment.point < point)..];
+        &rest[..rest.partition_point(|assignment| assignment.point == point)]
+    }
+
+    /// The first assignment of `value`. For a parameter, that is its declaration.
+    pub fn first_assignment(&self, value: Value) -> Option<&Assignment> {
+        let of_value = self.assignments.iter().filter(|assignment| assignment.value == value);
+        of_value.min_by_key(|assignment| assignment.order)
     }
 }

@@ -28,6 +28,18 @@ impl Callee {
     }
 }
 
+impl From<FunctionRef> for Callee {
+    fn from(function: FunctionRef) -> Callee {
+        Callee::Function(function)
+    }
+}
+
+impl From<Host> for Callee {
+    fn from(host: Host) -> Callee {
+        Callee::Host(host)
+    }
+}
+
 macro_rules! value {
     ($operand:ident) => {
         Value

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use crate::{Builder, Function, Inst, Op, Region, Value, Values};
+use crate::{Assignment, Builder, Callee, Function, FunctionRef, Inst, Op, Point, Region, Signature, Value, Values};
 
 /// Decides what each instruction of a function becomes in its copy.
 pub trait Transform {
@@ -11,6 +11,9 @@ pub trait Transform {
     ///
     /// The builder already has the location and overflow mode of `inst`.
     fn inst(&mut self, copier: &Copier<'_>, inst: Inst) -> Option<Values>;
+
+    /// Called where a variable of the source gets a value. The copy keeps the assignment.
+    fn assignment(&mut self, _: &Copier<'_>, _: &Assignment) {}
 
     /// Called when the copy of a region begins.
     fn enter_region(&mut self) {}
@@ -39,12 +42,30 @@ pub struct Copier<'a> {
     source: &'a Function,
     builder: &'a Builder,
     values: RefCell<Vec<Value>>,
+    /// The functions that take `threaded` after their own parameters.
+    takes_threaded: &'a [bool],
+    threaded: &'a [Value],
 }
 
 impl<'a> Copier<'a> {
     /// A copier that has mapped nothing yet.
     pub fn new(source: &'a Function, builder: &'a Builder) -> Self {
-        Copier { source, builder, values: RefCell::new(vec![Value::MISSING; source.value_count()]) }
+        Copier {
+            source,
+            builder,
+            values: RefCell::new(vec![Value::MISSING; source.value_count()]),
+            takes_threaded: &[],
+            threaded: &[],
+        }
+    }
+
+    pub(crate) fn threading(self, takes_threaded: &'a [bool], threaded: &'a [Value]) -> Self {
+        Copier { takes_threaded, threaded, ..self }
+    }
+
+    /// The parameters that [`Module::thread`](crate::Module::thread) added to the function being written.
+    pub fn threaded(&self) -> &'a [Value] {
+        self.threaded
     }
 
     /// The function being read.
@@ -67,19 +88,27 @@ impl<'a> Copier<'a> {
         old.iter().map(|&value| self.get(value)).collect()
     }
 
-    /// Lets each of `new` stand for the matching one of `old`, and take its names.
+    /// Lets each of `new` stand for the matching one of `old`.
     pub fn bind(&self, old: &[Value], new: &[Value]) {
         let mut values = self.values.borrow_mut();
         for (index, &old) in old.iter().enumerate() {
-            let new = new.get(index).copied().unwrap_or(Value::MISSING);
-            values[old.index()] = new;
-            self.source.names(old).for_each(|name| self.builder.add_name(new, name.clone()));
+            values[old.index()] = new.get(index).copied().unwrap_or(Value::MISSING);
         }
     }
 
     /// The op of `inst` with new operands. Its regions are still the source's.
     pub fn op(&self, inst: Inst) -> Op {
-        self.source.op(inst).clone().map_operands(|operand| self.get(operand))
+        match self.source.op(inst).clone().map_operands(|operand| self.get(operand)) {
+            Op::Call(Callee::Function(callee), mut arguments)
+                if self.takes_threaded.get(callee.id().index()) == Some(&true) =>
+            {
+                let Signature { params, results } = callee.signature().clone();
+                let params = params.into_iter().chain(self.threaded.iter().map(|&value| self.builder.ty(value)));
+                arguments.extend_from_slice(self.threaded);
+                Op::Call(FunctionRef::new(callee.id(), Signature::new(params, results)).into(), arguments)
+            }
+            op => op,
+        }
     }
 
     /// Gives the builder the location and overflow mode of `inst`.
@@ -93,6 +122,15 @@ impl<'a> Copier<'a> {
         self.adopt(inst);
         let results = transform.inst(self, inst).unwrap_or_else(|| self.keep(inst, transform));
         self.bind(self.source.results(inst), &results);
+        self.copy_assignments(Point::After(inst), transform);
+    }
+
+    /// Copies the assignments at `point`. [`visit`](Self::visit) and [`splice`](Self::splice) do it themselves.
+    pub fn copy_assignments(&self, point: Point, transform: &mut dyn Transform) {
+        for assignment in self.source.assignments_at(point) {
+            transform.assignment(self, assignment);
+            self.builder.assign(self.get(assignment.value), assignment.variable.clone());
+        }
     }
 
     /// Emits `inst` itself, with its regions transformed, and returns the new results.
@@ -111,6 +149,7 @@ impl<'a> Copier<'a> {
     /// Emits the instructions of `region` into the region being built, and returns what it yields.
     pub fn splice(&self, region: Region, arguments: &[Value], transform: &mut dyn Transform) -> Values {
         self.bind(self.source.params(region), arguments);
+        self.copy_assignments(Point::Start(region), transform);
         for &inst in self.source.insts(region) {
             self.visit(inst, transform);
         }

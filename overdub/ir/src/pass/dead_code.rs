@@ -1,6 +1,6 @@
 //! Removes instructions, carried values and functions that nothing observable depends on.
 
-use crate::{Copier, EffectTable, Function, FunctionId, Inst, Module, Op, Region, Transform, Value, Values};
+use crate::{Copier, EffectTable, Function, FunctionId, Inst, Module, Op, Point, Region, Transform, Value, Values};
 
 /// A verified module without its dead code. What can fail or may not finish is never dead.
 pub fn remove_dead_code(module: &Module) -> Module {
@@ -70,6 +70,7 @@ impl Liveness {
         let params = select(function.params(region), is_live);
         copier.builder().region(params.iter().map(|&param| function.ty(param).clone()), |new_params| {
             copier.bind(&params, new_params);
+            copier.copy_assignments(Point::Start(region), self);
             function.insts(region).iter().for_each(|&inst| copier.visit(inst, self));
             copier.get_all(&select(function.yields(region), is_live))
         })

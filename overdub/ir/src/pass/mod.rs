@@ -1,11 +1,14 @@
 //! The pass interface.
 
+mod compose;
 mod dead_code;
+mod signatures;
 
 use std::borrow::Cow;
 
 use smallvec::smallvec;
 
+pub use compose::{ModulePass, Pipeline};
 pub use dead_code::remove_dead_code;
 
 use crate::{Builder, Copier, Expr, Inst, Module, Op, Result, verify};
@@ -17,6 +20,14 @@ pub trait Pass {
 
     /// Transforms a verified module.
     fn run(&self, module: &Module) -> Result<Module>;
+
+    /// The pass that runs this one and then `next`.
+    fn then<P: Pass>(self, next: P) -> Pipeline<Self, P>
+    where
+        Self: Sized,
+    {
+        Pipeline::new(self, next)
+    }
 }
 
 impl<P: Pass + ?Sized> Pass for &P {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use super::TEXT_VERSION;
 use super::lex::{Kind, Token, syntax_error, tokens};
+use crate::names::Variable;
 use crate::typing::result_types;
 use crate::{
     Access, Array, Builder, Callee, Data, Effects, Error, Function, FunctionId, FunctionRef, Host, Literal, Location,
-    MAX_NESTING, Module, Name, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values,
+    MAX_NESTING, Module, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values,
     packed, verify,
 };
 
@@ -40,7 +41,7 @@ impl FromStr for Module {
 type Label = (String, Option<u64>);
 
 /// How the text spells a new value, and the variables that it stands for.
-type Defined<'a> = (&'a str, Vec<Name>);
+type Defined<'a> = (&'a str, Vec<Variable>);
 
 struct Header<'a> {
     name: String,
@@ -245,11 +246,11 @@ impl<'a> Parser<'a> {
     }
 
     /// Any number of `as name`s, each with or without a location.
-    fn variables(&mut self) -> Result<Vec<Name>> {
+    fn variables(&mut self) -> Result<Vec<Variable>> {
         let mut names = Vec::new();
         while self.eat(Kind::Word("as")) {
             let text = self.quoted().or_else(|_| self.word("a name", |word| Some(word.to_owned())))?;
-            names.push(Name::new(&text, self.location(Kind::Mark('@'))?));
+            names.push(Arc::new((text.into(), self.location(Kind::Mark('@'))?)));
         }
         Ok(names)
     }
@@ -266,10 +267,11 @@ impl<'a> Parser<'a> {
 
     fn operands(&mut self) -> Result<Values> {
         let names = self.value_names(|_, location| Ok(location))?;
-        let find = |(name, location)| {
-            self.values.get(name).copied().ok_or_else(|| syntax_error(format!("%{name} is not defined"), location))
-        };
-        names.into_iter().map(find).collect()
+        names.into_iter().map(|(name, location)| self.find(name, location)).collect()
+    }
+
+    fn find(&self, name: &str, location: &Location) -> Result<Value> {
+        self.values.get(name).copied().ok_or_else(|| syntax_error(format!("%{name} is not defined"), location))
     }
 
     fn define(
@@ -280,7 +282,7 @@ impl<'a> Parser<'a> {
         location: &Location,
     ) -> Result<()> {
         for ((name, variables), value) in names.into_iter().zip(values) {
-            variables.into_iter().for_each(|variable| ir.add_name(value, variable));
+            variables.into_iter().for_each(|variable| ir.assign(value, variable));
             if self.values.insert(name, value).is_some() {
                 return Err(syntax_error(format!("%{name} is defined twice"), location));
             }
@@ -333,7 +335,16 @@ impl<'a> Parser<'a> {
     }
 
     fn inst(&mut self, ir: &Builder) -> Result<()> {
+        let start = self.here();
         let names = self.value_names(|parser, _| parser.variables())?;
+        if let [(name, variables)] = &names[..]
+            && !variables.is_empty()
+            && self.eat(Kind::EndOfLine)
+        {
+            let value = self.find(name, start)?;
+            variables.iter().for_each(|variable| ir.assign(value, variable.clone()));
+            return Ok(());
+        }
         if !names.is_empty() {
             self.mark('=')?;
         }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Quoted, TEXT_VERSION, is_word_char};
 use crate::types::Commas;
-use crate::{Callee, Function, Host, Inst, Location, Module, Op, Overflow, Region, Value};
+use crate::{Assignment, Callee, Function, Host, Inst, Location, Module, Op, Overflow, Point, Region, Value};
 
 /// `{:#}` leaves out source locations and the names of variables.
 impl fmt::Display for Module {
@@ -80,13 +80,28 @@ impl<'a> Printer<'a, '_> {
         format!("{prefix}{file}{}:{}", location.line(), location.column())
     }
 
-    /// The variables that `value` stands for. Like locations, they belong to the source.
-    fn variables(&mut self, value: Value) -> String {
-        let (function, is_brief) = (self.function, self.f.alternate());
-        let names = function.names(value).filter(|_| !is_brief);
-        names
-            .map(|name| format!(" as {}{}", word_or_quoted(name.as_str()), self.location("@", name.location())))
-            .collect()
+    /// The assignments at `point`. Like locations, they belong to the source.
+    fn assignments(&self, point: Point) -> &'a [Assignment] {
+        if self.f.alternate() { &[] } else { self.function.assignments_at(point) }
+    }
+
+    fn variable(&mut self, assignment: &'a Assignment) -> String {
+        format!(" as {}{}", word_or_quoted(assignment.name()), self.location("@", assignment.location()))
+    }
+
+    /// The variables that get `value` at `point`, where it is defined.
+    fn variables(&mut self, value: Value, point: Point) -> String {
+        let own = self.assignments(point).iter().filter(|assignment| assignment.value() == value);
+        own.map(|assignment| self.variable(assignment)).collect()
+    }
+
+    /// A line for each assignment at `point` whose value is not among those `defined` there.
+    fn assignment_lines(&mut self, point: Point, defined: &[Value], indent: usize) -> fmt::Result {
+        for assignment in self.assignments(point).iter().filter(|assignment| !defined.contains(&assignment.value())) {
+            let (value, variable) = (self.name(assignment.value()), self.variable(assignment));
+            writeln!(self.f, "{:indent$}{value}{variable}", "")?;
+        }
+        Ok(())
     }
 
     fn params(&mut self, region: Region) -> fmt::Result {
@@ -94,7 +109,9 @@ impl<'a> Printer<'a, '_> {
         let params: Vec<_> = function
             .params(region)
             .iter()
-            .map(|&param| format!("{}: {}{}", self.name(param), function.ty(param), self.variables(param)))
+            .map(|&param| {
+                format!("{}: {}{}", self.name(param), function.ty(param), self.variables(param, Point::Start(region)))
+            })
             .collect();
         write!(self.f, "({})", Commas(&params))
     }
@@ -108,8 +125,10 @@ impl<'a> Printer<'a, '_> {
 
     fn block(&mut self, region: Region, indent: usize) -> fmt::Result {
         writeln!(self.f, " {{")?;
+        self.assignment_lines(Point::Start(region), self.function.params(region), indent + 2)?;
         for &inst in self.function.insts(region) {
             self.inst(inst, indent + 2)?;
+            self.assignment_lines(Point::After(inst), self.function.results(inst), indent + 2)?;
         }
         if !self.function.yields(region).is_empty() {
             let yields = self.names(self.function.yields(region));
@@ -121,7 +140,10 @@ impl<'a> Printer<'a, '_> {
     fn inst(&mut self, inst: Inst, indent: usize) -> fmt::Result {
         let function = self.function;
         let op = function.op(inst);
-        let results = function.results(inst).iter().map(|&result| self.name(result) + &self.variables(result));
+        let results = function
+            .results(inst)
+            .iter()
+            .map(|&result| self.name(result) + &self.variables(result, Point::After(inst)));
         let results = results.collect::<Vec<_>>().join(", ");
         let equals = if results.is_empty() { "" } else { " = " };
         let checked = if function.overflow(inst) == Overflow::Fail { ".checked" } else { "" };

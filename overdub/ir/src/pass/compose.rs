@@ -1,0 +1,63 @@
+//! Passes made from closures and from other passes.
+
+use std::borrow::Cow;
+
+use crate::{Module, Pass, Result};
+
+type Body = dyn Fn(&Module) -> Result<Module> + Send + Sync;
+
+/// A pass that is a closure from one module to another.
+pub struct ModulePass {
+    name: Cow<'static, str>,
+    body: Box<Body>,
+}
+
+impl ModulePass {
+    /// A pass that runs `body`.
+    pub fn new(
+        name: impl Into<Cow<'static, str>>,
+        body: impl Fn(&Module) -> Result<Module> + Send + Sync + 'static,
+    ) -> ModulePass {
+        ModulePass { name: name.into(), body: Box::new(body) }
+    }
+}
+
+impl Pass for ModulePass {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn run(&self, module: &Module) -> Result<Module> {
+        (self.body)(module)
+    }
+}
+
+/// Two passes in a row, made by [`Pass::then`]. Each is verified, so an error names the one at fault.
+#[derive(Clone, Debug)]
+pub struct Pipeline<A, B> {
+    name: String,
+    first: A,
+    second: B,
+}
+
+impl<A: Pass, B: Pass> Pipeline<A, B> {
+    pub(super) fn new(first: A, second: B) -> Self {
+        Pipeline { name: format!("{}, {}", first.name(), second.name()), first, second }
+    }
+
+    /// The pipeline under a name of its own. By default it lists its passes.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Pipeline { name: name.into(), ..self }
+    }
+}
+
+impl<A: Pass, B: Pass> Pass for Pipeline<A, B> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn run(&self, module: &Module) -> Result<Module> {
+        module.apply(&self.first)?.apply(&self.second)
+    }
+}
