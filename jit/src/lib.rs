@@ -9,6 +9,7 @@ mod optimise;
 mod options;
 mod report;
 mod runtime;
+mod unroll_recursion;
 mod vector;
 mod x86;
 

@@ -3,9 +3,11 @@
 use overdub_ir::{ErrorKind, Math, Module, Pass, Result, math, remove_dead_code, verify};
 use overdub_passes::{CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches};
 
+use crate::unroll_recursion::UnrollRecursion;
+
 /// Prepares a verified module for code generation. Math ops remain only under [`Math::Std`].
 pub fn optimise(module: &Module, math: Math) -> Result<Module> {
-    let mut module = run(module, &[&Fold, &MergeBranches, &Inline, &Fold, &CommonSubexpressions])?;
+    let mut module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Fold, &CommonSubexpressions])?;
     // Before the math functions expand, since their accuracy rests on each rounding.
     if math == Math::Fast {
         module = run(&module, &[&FastMath])?;

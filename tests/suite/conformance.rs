@@ -108,8 +108,7 @@ fn check_scalar_ops(wanted: impl Fn(ScalarOp, Scalar) -> bool) {
             {
                 let fails = |row: &[Literal]| op.evaluate(row, overflow).unwrap().is_err();
                 let has_vector_form = match op {
-                    ScalarOp::Rem => false,
-                    ScalarOp::Div => result.is_float(),
+                    ScalarOp::Rem => result.is_int(),
                     ScalarOp::MulHigh => result.bits() < 64,
                     _ => true,
                 };

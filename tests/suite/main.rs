@@ -13,6 +13,7 @@ mod math;
 mod memory;
 mod operators;
 mod passes;
+mod reductions;
 mod reflection;
 mod refusals;
 mod slice_io;

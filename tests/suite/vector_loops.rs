@@ -214,8 +214,8 @@ fn scalar_loops_say_why() {
         for i in 0..x.len() {
             y[n[i] as usize] = x[i];
         }
-        for i in 0..n.len() {
-            n[i] /= 3;
+        for i in 0..y.len() {
+            y[i] %= 3.0;
         }
         for i in 0..x.len() {
             println!("{}", x[i]);

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, StackSlotData, Stac
 use cranelift_module::Module as _;
 use overdub_ir::{Callee, Fault, FunctionId, Host, Value};
 
+use super::facts::Fact;
 use super::layout::{from_word, leaves_of, to_word};
 use super::signature;
 use super::translator::Translator;
@@ -24,7 +25,7 @@ impl Translator<'_, '_, '_> {
     }
 
     fn call_function(&mut self, callee: FunctionId, mut arguments: Vec<ir::Value>) -> Vec<ir::Value> {
-        if self.linker.reaches_recursion[callee.index()] {
+        if self.linker.reaches_recursion[callee.index()] && self.facts.learn(Fact::StackWasChecked) {
             let limit = self.builder.ins().load(
                 types::I64,
                 MemFlagsData::trusted(),

@@ -24,11 +24,19 @@ pub(super) enum Exit<'a> {
 
 impl Translator<'_, '_, '_> {
     pub fn region(&mut self, region: Region, exit: &Exit<'_>) -> Result<()> {
+        let mark = self.facts.mark();
+        self.insts(region, exit)?;
+        self.facts.forget_since(mark);
+        Ok(())
+    }
+
+    fn insts(&mut self, region: Region, exit: &Exit<'_>) -> Result<()> {
         let function = self.function;
         let (insts, yields) = (function.insts(region), function.yields(region));
         for (place, &inst) in insts.iter().enumerate() {
             self.location = function.location(inst);
             let results = function.results(inst);
+            self.newest_buffer.take_if(|_| !function.op(inst).regions().is_empty());
             match *function.op(inst) {
                 Op::If(condition, then, otherwise) if place + 1 == insts.len() => {
                     return self.branch(condition, [then, otherwise], &Exit::Tail { results, yields, outer: exit });
@@ -58,9 +66,10 @@ impl Translator<'_, '_, '_> {
         for arm in 0..2 {
             self.is_cold = is_cold[arm];
             self.builder.switch_to_block(blocks[arm]);
-            self.known.push((condition, arm == 0));
+            let mark = self.facts.mark();
+            self.assume(condition, arm == 0);
             self.region(arms[arm], exit)?;
-            self.known.pop();
+            self.facts.forget_since(mark);
         }
         Ok(())
     }
@@ -76,6 +85,9 @@ impl Translator<'_, '_, '_> {
         let mut leaves = self.all_leaves(&values);
         match *exit {
             Exit::Return => {
+                if let Some(words) = self.result_words {
+                    self.store_words(words, 0, &std::mem::take(&mut leaves), false);
+                }
                 leaves.insert(0, self.builder.ins().iconst(types::I32, 0));
                 self.builder.ins().return_(&leaves)
             }
@@ -89,17 +101,6 @@ impl Translator<'_, '_, '_> {
             }
             Exit::Tail { .. } => unreachable!("the tails were followed"),
         };
-    }
-
-    /// The value of `flag` on the current path, if that is known.
-    fn truth(&self, flag: Value) -> Option<bool> {
-        let on_path = |flag| self.known.iter().find(|known| known.0 == flag).map(|known| known.1);
-        match self.function.definition(flag) {
-            Some(Op::Const(literal)) => Some(literal.bits() != 0),
-            Some(&Op::Not(inner)) => on_path(inner).map(|holds| !holds),
-            _ => None,
-        }
-        .or_else(|| on_path(flag))
     }
 
     pub fn general_loop(&mut self, inst: Inst, carried: &[Value], body: Region) -> Result<()> {

@@ -28,7 +28,9 @@ impl Linker<'_> {
         let ((wide, block), (edge, lanes)) = (wide?, edge?);
         let kernel = Arc::new(Kernel {
             accesses,
+            reductions: body.contributions.iter().map(|&(reduction, _)| reduction).collect(),
             word_count,
+            lane_bits: body.lane_bits,
             lanes: lanes.into(),
             block: block.into(),
             cost: body.cost() as u64,

@@ -8,37 +8,52 @@ use overdub_ir::Scalar;
 
 use super::layout::{constant, reinterpret, resize};
 use super::params;
-use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, Relation, Rounding, Shift, Stream};
+use super::translator::block_args;
+use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, NodeId, Relation, Rounding, Shift, Stream};
 use crate::vector::routine::{Routine, Step, Store};
 
 pub(super) fn emit(builder: &mut FunctionBuilder<'_>, routine: &Routine) {
     let [words, start, end] = params(builder)[..] else { unreachable!("a routine has three parameters") };
     let [top, commit, salvage, done] = [(); 4].map(|()| builder.create_block());
     let (index, reached) = (builder.append_block_param(top, types::I64), builder.append_block_param(done, types::I64));
-    builder.ins().jump(top, &[start.into()]);
+    let vector = if routine.lane_bits == 64 { types::I64X2 } else { types::I32X4 };
+    let (mut initial, mut accumulators) = (vec![start], Vec::new());
+    for update in &routine.updates {
+        initial.push(builder.ins().load(vector, unaligned(), words, 8 * update.word as i32));
+        accumulators.push((update.word, builder.append_block_param(top, vector)));
+        builder.append_block_param(done, vector);
+    }
+    builder.ins().jump(top, &block_args(&initial));
 
     builder.switch_to_block(top);
-    let vector = if routine.lane_bits == 64 { types::I64X2 } else { types::I32X4 };
     let exits = constant(builder, types::I32, 0);
-    let mut emitter = Emitter { builder, vector, words, index, exits, values: Vec::new() };
+    let mut emitter = Emitter { builder, vector, words, index, exits, accumulators, values: Vec::new() };
     emitter.steps(&routine.steps[..routine.hot_steps]);
-    emitter.builder.ins().brif(emitter.exits, salvage, [], commit, []);
-
-    emitter.builder.switch_to_block(commit);
+    if routine.can_exit() {
+        emitter.builder.ins().brif(emitter.exits, salvage, [], commit, []);
+        emitter.builder.switch_to_block(commit);
+    }
     emitter.stores(&routine.commit);
     let next = emitter.builder.ins().iadd_imm_u(index, i64::from(routine.block));
     let has_more = emitter.builder.ins().icmp(IntCC::UnsignedLessThan, next, end);
-    emitter.builder.ins().brif(has_more, top, &[next.into()], done, &[next.into()]);
+    let state = emitter.state(next, routine.updates.iter().map(|update| update.commit));
+    emitter.builder.ins().brif(has_more, top, &state, done, &state);
 
-    emitter.builder.set_cold_block(salvage);
-    emitter.builder.switch_to_block(salvage);
-    emitter.steps(&routine.steps[routine.hot_steps..]);
-    emitter.stores(&routine.salvage);
-    let first_exit = emitter.first_exit();
-    let unfinished = builder.ins().iadd(index, first_exit);
-    builder.ins().jump(done, &[unfinished.into()]);
+    if routine.can_exit() {
+        emitter.builder.set_cold_block(salvage);
+        emitter.builder.switch_to_block(salvage);
+        emitter.steps(&routine.steps[routine.hot_steps..]);
+        emitter.stores(&routine.salvage);
+        let first_exit = emitter.first_exit();
+        let unfinished = emitter.builder.ins().iadd(index, first_exit);
+        let state = emitter.state(unfinished, routine.updates.iter().map(|update| update.salvage));
+        builder.ins().jump(done, &state);
+    }
 
     builder.switch_to_block(done);
+    for (update, &value) in routine.updates.iter().zip(&params(builder)[1..]) {
+        builder.ins().store(unaligned(), value, words, 8 * update.word as i32);
+    }
     builder.ins().return_(&[reached]);
 }
 
@@ -49,6 +64,8 @@ struct Emitter<'a, 'builder> {
     index: ir::Value,
     /// A bit for each lane of the block that exits.
     exits: ir::Value,
+    /// Each with its first word.
+    accumulators: Vec<(usize, ir::Value)>,
     values: Vec<ir::Value>,
 }
 
@@ -65,6 +82,11 @@ fn int_of_bytes(bytes: u32) -> ir::Type {
 }
 
 impl Emitter<'_, '_> {
+    /// What one block hands on: an index and the accumulators.
+    fn state(&self, index: ir::Value, accumulators: impl Iterator<Item = NodeId>) -> Vec<ir::BlockArg> {
+        [index].into_iter().chain(accumulators.map(|node| self.values[node.index()])).map(Into::into).collect()
+    }
+
     fn steps(&mut self, steps: &[Step]) {
         for step in steps {
             let args: Vec<_> = step.node.args.iter().map(|arg| self.values[arg.index()]).collect();
@@ -86,7 +108,17 @@ impl Emitter<'_, '_> {
                 let first_exit = self.first_exit();
                 self.splat(first_exit)
             }
-            LaneOp::Load { stream, .. } => self.load(stream, first_lane),
+            LaneOp::Accumulator(word) => {
+                self.accumulators.iter().find(|accumulator| accumulator.0 == word).expect("it has an update").1
+            }
+            LaneOp::Load { stream, .. } => {
+                let loaded = self.load(stream, first_lane);
+                self.in_order(stream, loaded)
+            }
+            LaneOp::IntExtreme { is_max: false, signed: true } => self.builder.ins().smin(args[0], args[1]),
+            LaneOp::IntExtreme { is_max: false, signed: false } => self.builder.ins().umin(args[0], args[1]),
+            LaneOp::IntExtreme { is_max: true, signed: true } => self.builder.ins().smax(args[0], args[1]),
+            LaneOp::IntExtreme { is_max: true, signed: false } => self.builder.ins().umax(args[0], args[1]),
             LaneOp::Gather { base, bytes } => {
                 let base = self.word(base);
                 self.lane_by_lane(args, |builder, lane| {
@@ -236,8 +268,20 @@ impl Emitter<'_, '_> {
 
     fn address(&mut self, stream: Stream, first_lane: u32) -> (ir::Value, i32) {
         let (base, offset) =
-            (self.word(stream.base), self.builder.ins().imul_imm_u(self.index, i64::from(stream.bytes)));
-        (self.builder.ins().iadd(base, offset), (first_lane * stream.bytes) as i32)
+            (self.word(stream.base), self.builder.ins().imul_imm_s(self.index, i64::from(stream.stride())));
+        (self.builder.ins().iadd(base, offset), stream.vector_offset(first_lane, self.vector.lane_count()))
+    }
+
+    /// From the order of addresses to that of iterations, or back.
+    fn in_order(&mut self, stream: Stream, value: ir::Value) -> ir::Value {
+        let size = self.lane_bytes();
+        if stream.is_reversed { self.shuffle(value, |place| place ^ (16 - size)) } else { value }
+    }
+
+    fn shuffle(&mut self, value: ir::Value, source: impl Fn(u32) -> u32) -> ir::Value {
+        let order = self.builder.func.dfg.immediates.push((0..16).map(|place| source(place) as u8).collect());
+        let bytes = reinterpret(self.builder, value, types::I8X16);
+        self.builder.ins().shuffle(bytes, bytes, order)
     }
 
     /// The vector type whose first lane holds all of a vector's elements of `bytes` each.
@@ -266,17 +310,13 @@ impl Emitter<'_, '_> {
 
     /// The low `bytes` of each lane, side by side at the start of a vector.
     fn pack(&mut self, value: ir::Value, bytes: u32) -> ir::Value {
-        let order = (0..16)
-            .map(|place| ((place / bytes * self.lane_bytes() + place % bytes) % 16) as u8)
-            .collect::<ConstantData>();
-        let (order, value) =
-            (self.builder.func.dfg.immediates.push(order), reinterpret(self.builder, value, types::I8X16));
-        self.builder.ins().shuffle(value, value, order)
+        let size = self.lane_bytes();
+        self.shuffle(value, |place| (place / bytes * size + place % bytes) % 16)
     }
 
     fn stores(&mut self, stores: &[Store]) {
         for &Store { stream, first_lane, value } in stores {
-            let mut value = self.values[value.index()];
+            let mut value = self.in_order(stream, self.values[value.index()]);
             if stream.bytes < self.lane_bytes() {
                 let (packed, ty) = (self.pack(value, stream.bytes), self.packed_type(stream.bytes));
                 let packed = reinterpret(self.builder, packed, ty);

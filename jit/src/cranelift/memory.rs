@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
-use overdub_ir::{Fault, Op, Type, Value};
+use overdub_ir::{Fault, Inst, Op, Type, Value};
 use smallvec::smallvec;
 
 use super::layout::{Leaves, constant, leaf_offsets, leaves_of};
@@ -18,12 +18,20 @@ const CAPACITY: usize = offset_of!(Header, capacity);
 const GENERATION: usize = offset_of!(Header, generation);
 
 impl<'linker> Translator<'_, 'linker, '_> {
-    pub fn memory_op(&mut self, op: &Op) -> Leaves {
-        match *op {
+    pub fn memory_op(&mut self, inst: Inst) -> Leaves {
+        match *self.function.op(inst) {
+            Op::View(buffer) if self.frame_buffers.contains_key(&buffer) => return self.leaves(buffer).into(),
+            Op::Drop(buffer) if self.frame_buffers.contains_key(&buffer) => {}
+            Op::Alloc(fill, _) if let Some(&len) = self.frame_buffers.get(&self.function.results(inst)[0]) => {
+                return self.alloc_in_frame(fill, len);
+            }
+            Op::View(buffer) if let Some((_, len)) = self.newest_buffer.filter(|newest| newest.0 == buffer) => {
+                return smallvec![self.read(self.get(buffer), DATA), len];
+            }
             Op::Placeholder(ref ty) => return self.placeholder(ty),
             Op::Len(view) => return smallvec![self.leaves(view)[1]],
             Op::Share(view) => return self.leaves(view).into(),
-            Op::Subview(view, start, end) => return self.subview(view, self.get(start), self.get(end)),
+            Op::Subview(view, start, end) => return self.subview(view, start, end),
             Op::Alloc(fill, len) => return self.alloc(fill, self.get(len)),
             Op::Load(view, index) => {
                 let (address, element) = (self.checked_address(view, index), self.element(view));
@@ -90,20 +98,29 @@ impl<'linker> Translator<'_, 'linker, '_> {
 
     fn checked_address(&mut self, view: Value, index: Value) -> ir::Value {
         let (base, len, at) = (self.leaves(view)[0], self.leaves(view)[1], self.get(index));
-        if self.bounded_counters.get(&index) != Some(&view) {
+        if self.needs_check(index, len) {
             let is_inside = self.compare(IntCC::UnsignedLessThan, at, len);
             self.fail(is_inside, false, FailureKind::Index, &[at, len]);
         }
         self.offset(base, at, self.element(view))
     }
 
-    fn subview(&mut self, view: Value, start: ir::Value, end: ir::Value) -> Leaves {
+    fn subview(&mut self, view: Value, start: Value, end: Value) -> Leaves {
+        let known_len = match self.function.definition(end) {
+            Some(&Op::Add(a, b)) if a == start || b == start => self.function.literal(if a == start { b } else { a }),
+            _ => None,
+        };
+        let (start, end) = (self.get(start), self.get(end));
         let (base, len) = (self.leaves(view)[0], self.leaves(view)[1]);
         for (low, high) in [(start, end), (end, len)] {
             let is_ordered = self.compare(IntCC::UnsignedLessThanOrEqual, low, high);
             self.fail(is_ordered, false, FailureKind::Range, &[start, end, len]);
         }
-        smallvec![self.offset(base, start, self.element(view)), self.builder.ins().isub(end, start)]
+        let len = match known_len {
+            Some(len) => self.word(len.bits()),
+            None => self.builder.ins().isub(end, start),
+        };
+        smallvec![self.offset(base, start, self.element(view)), len]
     }
 
     fn store(&mut self, address: ir::Value, value: Value) {
@@ -129,18 +146,31 @@ impl<'linker> Translator<'_, 'linker, '_> {
         let element_address = self.address_of(Arc::as_ptr(&element));
         let header = self.call_runtime(runtime::allocate as *const u8, &[element_address, len], types::I64);
         let start = self.read(header, DATA);
-        let end = self.offset(start, len, &element);
-        let (each, done) = (self.block_for(&[]), self.block_for(&[]));
-        let address = self.builder.append_block_param(each, types::I64);
-        self.builder.ins().brif(len, each, &[start.into()], done, []);
-        self.builder.switch_to_block(each);
-        self.store(address, fill);
-        let next = self.builder.ins().iadd_imm_u(address, element.size() as i64);
-        let has_more = self.compare(IntCC::NotEqual, next, end);
-        self.builder.ins().brif(has_more, each, &[next.into()], done, []);
-        self.builder.switch_to_block(done);
+        // Even an empty buffer has room for an element.
+        self.fill(start, fill, len);
         self.linker.tables.types.push(element);
         smallvec![header, self.read(header, GENERATION)]
+    }
+
+    fn alloc_in_frame(&mut self, fill: Value, len: u64) -> Leaves {
+        const MOST_STORES: u64 = 32;
+        let size = self.function.ty(fill).size();
+        let (start, len_word) = (self.stack_words((len * size).div_ceil(8) as usize), self.word(len));
+        if len * self.leaves(fill).len() as u64 > MOST_STORES {
+            self.fill(start, fill, len_word);
+        } else {
+            for index in 0..len {
+                let address = self.builder.ins().iadd_imm_u(start, (index * size) as i64);
+                self.store(address, fill);
+            }
+        }
+        smallvec![start, len_word]
+    }
+
+    fn fill(&mut self, start: ir::Value, value: Value, len: ir::Value) {
+        self.store(start, value);
+        let size = self.word(self.function.ty(value).size());
+        self.call_address(runtime::repeat_first as *const u8, &[start, size, len], types::I8);
     }
 
     fn push(&mut self, buffer: Value, value: Value) {

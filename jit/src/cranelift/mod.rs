@@ -2,6 +2,8 @@
 
 mod calls;
 mod control;
+mod facts;
+mod frame_buffers;
 mod kernel;
 mod lanes;
 mod layout;
@@ -20,7 +22,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module as _, ModuleError};
 use overdub_ir::{
-    Data, EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Module, Result, Signature, Type,
+    Data, EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Math, Module, Result, Signature, Type,
 };
 
 use self::layout::{from_word, leaves_of, to_word};
@@ -70,6 +72,7 @@ impl Drop for CodeMemory {
 /// The state of one compilation.
 struct Linker<'a> {
     source: &'a Module,
+    math: Math,
     vectors: Vectors,
     jit: &'a mut JITModule,
     functions: Vec<FuncId>,
@@ -121,7 +124,7 @@ fn host_isa(opt_level: &str) -> Result<OwnedTargetIsa, String> {
 }
 
 /// Compiles an optimised, verified module.
-pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
+pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
     let mut builder = JITBuilder::with_isa(isa_for(source)?, cranelift_module::default_libcall_names());
     builder.symbols(std_math::library_calls());
     let mut memory = CodeMemory(None);
@@ -133,6 +136,7 @@ pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
     let reaches_recursion = source.reaches_recursion();
     let mut linker = Linker {
         source,
+        math,
         vectors,
         jit,
         functions,
@@ -142,14 +146,17 @@ pub fn link(source: &Module, vectors: Vectors) -> Result<Linked> {
         stack_bytes: 0,
         kernel_stack_bytes: 0,
     };
-    for (id, function) in source.functions() {
+    // Unless the module calls its entry too, that is compiled only in the form that Rust calls.
+    let is_entry_called = source.functions().any(|(_, function)| function.callees().any(|id| id == FunctionId::ENTRY));
+    let entry = linker.define_entry(is_entry_called)?;
+    for (id, function) in source.functions().skip(usize::from(!is_entry_called)) {
         let declared = linker.functions[id.index()];
         linker.stack_bytes +=
             linker.define(declared, internal_signature(function.signature()), |linker, builder| {
-                translator::translate(linker, builder, id)
+                let params = params(builder);
+                translator::translate(linker, builder, id, (params[0], &params[1..]), None)
             })?;
     }
-    let entry = linker.define_entry()?;
     linker.jit.finalize_definitions().map_err(backend_error)?;
     for (kernel, routines) in &linker.kernels {
         let addresses = routines.map(|id| linker.jit.get_finalized_function(id));
@@ -224,7 +231,7 @@ impl Linker<'_> {
         reference
     }
 
-    fn define_entry(&mut self) -> Result<FuncId> {
+    fn define_entry(&mut self, is_also_internal: bool) -> Result<FuncId> {
         let signature = signature(self.jit.isa().default_call_conv(), &[types::I64; 2], types::I32);
         let id = self.declare(&signature)?;
         self.stack_bytes += self.define(id, signature, |linker, builder| {
@@ -233,6 +240,15 @@ impl Linker<'_> {
             for (place, ty) in leaves_of(&linker.source.entry().signature().params).into_iter().enumerate() {
                 let word = builder.ins().load(types::I64, MemFlagsData::trusted(), words, 8 * place as i32);
                 arguments.push(from_word(builder, word, ty));
+            }
+            if !is_also_internal {
+                return translator::translate(
+                    linker,
+                    builder,
+                    FunctionId::ENTRY,
+                    (context, &arguments[1..]),
+                    Some(words),
+                );
             }
             let callee = linker.reference(FunctionId::ENTRY, false, builder);
             let call = builder.ins().call(callee, &arguments);

@@ -10,8 +10,9 @@ use overdub_ir::{Fault, Function, FunctionId, Inst, Location, Op, Result, Scalar
 use smallvec::smallvec;
 
 use super::control::Exit;
+use super::facts::Facts;
 use super::layout::{Leaves, constant, leaves_of, machine_type};
-use super::{Linker, params};
+use super::{Linker, frame_buffers, params};
 use crate::runtime::{Context, FailureKind, FailureSite};
 
 pub(super) struct Translator<'a, 'linker, 'builder> {
@@ -24,38 +25,58 @@ pub(super) struct Translator<'a, 'linker, 'builder> {
     pub location: Option<&'linker Location>,
     /// Whether that instruction is in an unlikely arm.
     pub is_cold: bool,
-    /// The counter of each enclosing loop that stops at a view's length, with that view.
-    pub bounded_counters: HashMap<Value, Value>,
-    /// The conditions of the enclosing branches, each with its value here.
-    pub known: Vec<(Value, bool)>,
+    /// The end of each `For`, by its counter.
+    pub counter_ends: HashMap<Value, Value>,
+    pub facts: Facts,
+    /// The buffers that live in the frame, with their lengths. The leaves of such a buffer are those of its view.
+    pub frame_buffers: HashMap<Value, u64>,
+    /// The buffer that the instruction just before has made, with its length.
+    pub newest_buffer: Option<(Value, ir::Value)>,
+    /// Where the results go, if Rust calls the function itself.
+    pub result_words: Option<ir::Value>,
     /// Returns the status of a failure. It takes no parameter, since thousands of sites may jump to it, and one value
     /// merged from them all makes register allocation quadratic.
     pub failed: Block,
     values: Vec<Leaves>,
 }
 
-pub(super) fn translate(linker: &mut Linker<'_>, builder: &mut FunctionBuilder<'_>, id: FunctionId) -> Result<()> {
-    let (function, params, failed) = (&linker.source[id], params(builder), builder.create_block());
-
+/// Translates a function that takes `context` and `arguments`. With `result_words`, it returns only its status.
+pub(super) fn translate(
+    linker: &mut Linker<'_>,
+    builder: &mut FunctionBuilder<'_>,
+    id: FunctionId,
+    (context, arguments): (ir::Value, &[ir::Value]),
+    result_words: Option<ir::Value>,
+) -> Result<()> {
+    let (function, failed) = (&linker.source[id], builder.create_block());
+    // Larger frames would make recursion run out of stack sooner than it does natively.
+    let frame_buffers =
+        if linker.reaches_recursion[id.index()] { HashMap::new() } else { frame_buffers::find(function) };
     builder.set_cold_block(failed);
     let mut translator = Translator {
         linker,
         builder,
         id,
         function,
-        context: params[0],
+        context,
         location: None,
         is_cold: false,
-        bounded_counters: HashMap::new(),
-        known: Vec::new(),
+        counter_ends: HashMap::new(),
+        facts: Facts::default(),
+        frame_buffers,
+        newest_buffer: None,
+        result_words,
         failed,
         values: vec![Leaves::new(); function.value_count()],
     };
-    translator.bind(function.params(function.body()), &params[1..]);
+    translator.bind(function.params(function.body()), arguments);
     translator.region(function.body(), &Exit::Return)?;
     builder.switch_to_block(failed);
     let status = constant(builder, types::I32, 1);
-    let unused = leaves_of(&function.signature().results).into_iter().map(|ty| constant(builder, ty, 0));
+    let unused = leaves_of(&function.signature().results)
+        .into_iter()
+        .filter(|_| result_words.is_none())
+        .map(|ty| constant(builder, ty, 0));
     let results: Vec<_> = [status].into_iter().chain(unused).collect();
     builder.ins().return_(&results);
     Ok(())
@@ -160,14 +181,19 @@ impl Translator<'_, '_, '_> {
             Op::Call(ref callee, ref arguments) => self.call(callee, arguments).into(),
             Op::Assert(holds, ref message) => {
                 self.fail(self.get(holds), false, FailureKind::Assertion(message.clone()), &[]);
+                self.assume(holds, true);
                 Leaves::new()
             }
             ref op => match op.scalar() {
                 Some(scalar) => smallvec![self.scalar_op(scalar, &op.operands(), function.overflow(inst))],
-                None => self.memory_op(op),
+                None => self.memory_op(inst),
             },
         };
         self.bind(function.results(inst), &results);
+        self.newest_buffer = match *function.op(inst) {
+            Op::Alloc(_, len) => Some((function.results(inst)[0], self.get(len))),
+            _ => None,
+        };
     }
 
     fn field(&self, tuple: Value, field: usize, result: Value) -> Leaves {

@@ -129,6 +129,29 @@ pub extern "C" fn allocate(context: &mut Context<'_, '_>, element: &Type, len: u
     header.unwrap_or(std::ptr::null_mut())
 }
 
+/// Copies the first of `len` elements of `size` bytes to the others.
+///
+/// # Safety
+/// There is room for them at `start`, and the first is initialised.
+pub unsafe extern "C" fn repeat_first(start: *mut u8, size: usize, len: usize) -> bool {
+    /// The source stops doubling at about this many bytes, so that it stays in the cache.
+    const LONGEST_COPY: usize = 8 * 1024;
+    let (total, mut done, mut chunk) = (size * len, size, size);
+    // SAFETY: each copy is from the initialised start to the disjoint room after it.
+    unsafe {
+        if size == 1 {
+            start.write_bytes(start.read(), len);
+            return true;
+        }
+        while done < total {
+            start.add(done).copy_from_nonoverlapping(start, chunk.min(total - done));
+            done += chunk;
+            chunk = if chunk < LONGEST_COPY { done } else { chunk };
+        }
+    }
+    true
+}
+
 /// Makes room in a live buffer that is full.
 pub extern "C" fn grow(context: &mut Context<'_, '_>, header: &mut Header) -> bool {
     let outcome = context.heap().grow(header);

@@ -12,8 +12,8 @@ use overdub_ir::{Error, ErrorKind, Fault, Host, Location, Output, Result};
 use smallvec::SmallVec;
 
 use self::heap::Heap;
-pub use self::heap::{Header, allocate, drop_buffer, drop_host, grow};
-pub use self::words::{Words, read_bits};
+pub use self::heap::{Header, allocate, drop_buffer, drop_host, grow, repeat_first};
+pub use self::words::{Words, read_bits, view_words};
 
 /// The stack that is left free for host calls and signal handlers when recursion is stopped.
 const HOST_STACK: usize = 128 * 1024;

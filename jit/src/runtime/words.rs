@@ -35,6 +35,11 @@ fn address<T>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
 }
 
+#[inline]
+pub fn view_words(start: *const u8, len: usize) -> [u64; 2] {
+    [address(start), len as u64]
+}
+
 impl Context<'_, '_> {
     #[inline]
     pub fn encode_arguments(&mut self, arguments: &mut [Argument<'_>], words: &mut Words) -> Result<Lent> {
@@ -43,10 +48,10 @@ impl Context<'_, '_> {
             match argument {
                 Argument::Value(Datum::Scalar(literal)) => words.push(literal.bits()),
                 Argument::Value(datum) => self.encode(datum, words)?,
-                Argument::Slice(slice) => words.extend_from_slice(&[address(slice.as_ptr()), slice.len() as u64]),
+                Argument::Slice(slice) => words.extend(view_words(slice.as_ptr(), slice.len())),
                 Argument::SliceMut(slice) => {
-                    let len = slice.as_slice().len() as u64;
-                    words.extend_from_slice(&[address(slice.as_mut_ptr()), len]);
+                    let len = slice.as_slice().len();
+                    words.extend(view_words(slice.as_mut_ptr(), len));
                 }
                 Argument::Buffer(array) => {
                     let handle = self.new_buffer(array.as_slice())?;

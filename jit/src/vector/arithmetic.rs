@@ -16,9 +16,10 @@ impl Graph {
     pub fn scalar_op(&mut self, op: ScalarOp, operands: &[(NodeId, Scalar)], overflow: Overflow) -> Guarded {
         let (a, ty) = operands[0];
         let [b, c] = [1, 2].map(|place| operands.get(place).map_or(a, |operand| operand.0));
-        if operands.iter().any(|(_, ty)| ty.bits() > self.lane_bits) {
+        let is_division = ty.is_int() && matches!(op, ScalarOp::Div | ScalarOp::Rem);
+        if operands.iter().any(|(_, ty)| ty.bits() > self.lane_bits) || (is_division && self.lane_bits < 64) {
             let too_wide = self.add(LaneOp::TooWide, []);
-            return (too_wide, (overflow == Overflow::Fail).then_some(too_wide));
+            return (too_wide, (overflow == Overflow::Fail || is_division).then_some(too_wide));
         }
         let result = match op {
             ScalarOp::Eq => self.compare(Relation::Eq, ty, a, b),
@@ -139,10 +140,8 @@ impl Graph {
                 let is_negative = self.compare(Relation::Lt, ty, a, zero);
                 (self.select(is_negative, negated, a), overflows)
             }
-            ScalarOp::Min | ScalarOp::Max => {
-                let is_less = self.compare(Relation::Lt, ty, a, b);
-                (if op == ScalarOp::Min { self.select(is_less, a, b) } else { self.select(is_less, b, a) }, None)
-            }
+            ScalarOp::Min | ScalarOp::Max => (self.add(LaneOp::int_extreme(op, ty, self.lane_bits), [a, b]), None),
+            ScalarOp::Div | ScalarOp::Rem => self.divide(op, ty, a, b),
             ScalarOp::Not => {
                 let ones = self.constant(Literal::from_int(ty, -1));
                 (self.add(LaneOp::Bits(Logic::Xor), [a, ones]), None)

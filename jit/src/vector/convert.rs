@@ -1,6 +1,8 @@
-//! Casts as lane ops. Integers and floats convert through a magic number, since AVX2 and SSE lack most conversions.
+//! Casts and integer division as lane ops.
+//!
+//! Integers and floats convert through a magic number, since AVX2 and SSE lack most conversions.
 
-use overdub_ir::{Literal, Scalar};
+use overdub_ir::{Literal, Scalar, ScalarOp};
 
 use super::arithmetic::Guarded;
 use super::graph::{FloatOp, Graph, IntOp, LaneOp, Logic, NodeId, Relation, Rounding, Shift};
@@ -122,6 +124,49 @@ impl Graph {
         self.select(fits, value, rounded)
     }
 
+    /// An integer `Div` or `Rem` through `f64`, in 64-bit lanes. Operands of over `DIVISION_BITS` exit.
+    pub fn divide(&mut self, op: ScalarOp, ty: Scalar, a: NodeId, b: NodeId) -> Guarded {
+        /// A quotient of such numbers is further from the next integer than a few roundings can move it.
+        const DIVISION_BITS: u32 = 48;
+        let known = match self.node(b).op {
+            LaneOp::Splat(bits) => Literal::from_bits(ty, bits).as_int(),
+            _ => None,
+        };
+        let known = known.filter(|&divisor| !matches!(divisor, 0 | -1) && divisor.abs() < 1 << DIVISION_BITS);
+        let mut exits = Vec::new();
+        for operand in [a].into_iter().chain(known.is_none().then_some(b)).filter(|_| ty.bits() == 64) {
+            let low = self.extend(operand, DIVISION_BITS, ty.is_signed());
+            exits.push(self.compare(Relation::Ne, ty, low, operand));
+        }
+        let dividend = self.small_int_to_float(a);
+        let ratio = if let Some(divisor) = known {
+            // Erring upward keeps a whole quotient from falling just short.
+            let reciprocal = self.float((divisor.abs() as f64).recip().next_up().copysign(divisor as f64));
+            self.add(LaneOp::Float(FloatOp::Mul, Scalar::F64), [dividend, reciprocal])
+        } else {
+            let (divisor, is_nonzero) = (self.small_int_to_float(b), self.is_nonzero(b));
+            exits.push(self.not(is_nonzero));
+            if ty.is_signed() {
+                let least = self.constant(Literal::from_int(ty, ty.int_range().0));
+                exits.push(self.compare(Relation::Eq, ty, a, least));
+            }
+            self.add(LaneOp::Float(FloatOp::Div, Scalar::F64), [dividend, divisor])
+        };
+        let mut result = self.small_float_to_int(ratio);
+        if op == ScalarOp::Rem {
+            let multiple = self.add(LaneOp::Int(IntOp::Mul), [result, b]);
+            result = self.add(LaneOp::Int(IntOp::Sub), [a, multiple]);
+        }
+        (result, exits.into_iter().reduce(|a, b| self.add(LaneOp::Mask(Logic::Or), [a, b])))
+    }
+
+    fn small_float_to_int(&mut self, value: NodeId) -> NodeId {
+        let (ty, magic) = (self.lane_type(), self.magic());
+        let whole = self.add(LaneOp::Round(Rounding::TowardZero, ty), [value]);
+        let biased = self.add(LaneOp::Float(FloatOp::Add, ty), [whole, magic]);
+        self.add(LaneOp::Int(IntOp::Sub), [biased, magic])
+    }
+
     fn float_to_int(&mut self, value: NodeId, from: Scalar, to: Scalar) -> Guarded {
         let (ty, (min, max)) = (self.lane_type(), to.int_range());
         let value = self.lane_float(value, from);
@@ -135,8 +180,6 @@ impl Graph {
             let limit = self.float((1_u64 << self.exact_bits()) as f64);
             self.compare(Relation::Le, ty, limit, size)
         });
-        let (whole, magic) = (self.add(LaneOp::Round(Rounding::TowardZero, ty), [clamped]), self.magic());
-        let biased = self.add(LaneOp::Float(FloatOp::Add, ty), [whole, magic]);
-        (self.add(LaneOp::Int(IntOp::Sub), [biased, magic]), is_large)
+        (self.small_float_to_int(clamped), is_large)
     }
 }

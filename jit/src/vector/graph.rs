@@ -5,8 +5,10 @@
 
 use std::collections::HashMap;
 
-use overdub_ir::Scalar;
+use overdub_ir::{Scalar, ScalarOp};
 use smallvec::SmallVec;
+
+use super::reduction::Reduction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(pub u32);
@@ -23,6 +25,20 @@ pub struct Stream {
     /// The argument word that holds the address of the element for iteration zero.
     pub base: usize,
     pub bytes: u32,
+    /// Whether later iterations have lower addresses.
+    pub is_reversed: bool,
+}
+
+impl Stream {
+    /// The bytes from one iteration's element to the next one's.
+    pub fn stride(self) -> i32 {
+        if self.is_reversed { -(self.bytes as i32) } else { self.bytes as i32 }
+    }
+
+    /// The bytes from the element of a block's first iteration to the lowest address of one of its vectors.
+    pub fn vector_offset(self, first_lane: u32, lanes: u32) -> i32 {
+        self.stride() * (if self.is_reversed { first_lane + lanes - 1 } else { first_lane }) as i32
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +105,8 @@ pub enum LaneOp {
     LanePlace,
     /// The place in the block of the first lane that exits, in every lane.
     FirstExit,
+    /// What each lane has reduced in earlier blocks. It is kept in the argument words from this one on.
+    Accumulator(usize),
     /// Zero-extends. A stream that the loop never writes may be read at any time, and more than once.
     Load {
         stream: Stream,
@@ -112,6 +130,10 @@ pub enum LaneOp {
     /// `f64` to `f32`.
     Narrow,
     Int(IntOp),
+    IntExtreme {
+        is_max: bool,
+        signed: bool,
+    },
     Bits(Logic),
     Shift(Shift, u32),
     /// On the float as wide as the lane.
@@ -128,6 +150,13 @@ pub enum LaneOp {
     Exit,
     /// A value that needs 64-bit lanes, in a graph with narrower ones.
     TooWide,
+}
+
+impl LaneOp {
+    /// `Min` or `Max` on integers of type `ty`.
+    pub fn int_extreme(op: ScalarOp, ty: Scalar, lane_bits: u32) -> LaneOp {
+        LaneOp::IntExtreme { is_max: op == ScalarOp::Max, signed: ty.is_signed() || ty.bits() < lane_bits }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -174,25 +203,27 @@ impl Graph {
         }
     }
 
-    /// The body that makes `stores`, without the nodes that neither they nor an exit need.
-    pub fn finish(self, stores: Vec<(Stream, NodeId)>) -> Body {
+    /// The body that makes `stores` and `contributions`, without the nodes that neither they nor an exit need.
+    pub fn finish(self, stores: Vec<(Stream, NodeId)>, contributions: Vec<(Reduction, NodeId)>) -> Body {
         let mut is_live: Vec<bool> = self.nodes.iter().map(|node| node.op == LaneOp::Exit).collect();
         stores.iter().for_each(|(_, value)| is_live[value.index()] = true);
+        contributions.iter().for_each(|(_, value)| is_live[value.index()] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
             if is_live[index] {
                 node.args.iter().for_each(|arg| is_live[arg.index()] = true);
             }
         }
         let live: Vec<usize> = (0..self.nodes.len()).filter(|&index| is_live[index]).collect();
-        Body { lane_bits: self.lane_bits, nodes: self.nodes, stores }.reordered(&live)
+        Body { lane_bits: self.lane_bits, nodes: self.nodes, stores, contributions }.reordered(&live)
     }
 }
 
-/// One iteration: nodes in order, then at most one store to each stream.
+/// One iteration: nodes in order, then at most one store to each stream and one contribution to each reduction.
 pub struct Body {
     pub lane_bits: u32,
     pub nodes: Vec<Node>,
     pub stores: Vec<(Stream, NodeId)>,
+    pub contributions: Vec<(Reduction, NodeId)>,
 }
 
 impl Body {
@@ -206,6 +237,7 @@ impl Body {
             lane_bits: self.lane_bits,
             nodes: order.iter().map(|&index| moved(&self.nodes[index])).collect(),
             stores: self.stores.iter().map(|&(stream, value)| (stream, places[value.index()])).collect(),
+            contributions: self.contributions.iter().map(|&(into, value)| (into, places[value.index()])).collect(),
         }
     }
 
@@ -217,5 +249,6 @@ impl Body {
     pub fn cost(&self) -> usize {
         self.nodes.iter().filter(|node| !matches!(node.op, LaneOp::Splat(_) | LaneOp::Word(_))).count()
             + self.stores.len()
+            + self.contributions.len()
     }
 }

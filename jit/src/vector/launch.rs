@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use super::access::Offset;
+use super::reduction::{LONGEST_CHECKED_RUN, Reduction};
 
 /// How many iterations scalar code ran last time. Compiled code zeroes it when the loop starts.
 pub const BURST: usize = 0;
@@ -38,6 +39,8 @@ pub enum AccessKind {
     Stream {
         offset: Offset<usize>,
         is_written: bool,
+        /// Whether the element is the offset minus the index, and not plus it.
+        is_reversed: bool,
     },
     Fixed(Offset<usize>),
     /// Any element may be read.
@@ -46,7 +49,9 @@ pub enum AccessKind {
 
 pub struct Kernel {
     pub accesses: Vec<Access>,
+    pub reductions: Vec<Reduction>,
     pub word_count: usize,
+    pub lane_bits: u32,
     pub lanes: u64,
     /// The iterations in a block of the wide routine.
     pub block: u64,
@@ -62,7 +67,8 @@ pub struct Kernel {
 /// `words[SCALAR_END]`, which is further on unless the loop is done.
 ///
 /// # Safety
-/// `words` has `kernel.word_count` words with the captures in place, each captured view is valid, and `index < end`.
+/// `words` has `kernel.word_count` words with the captures and carried values in place, each captured view is valid,
+/// and `index < end`.
 pub unsafe extern "C" fn launch(kernel: &Kernel, words: *mut u64, index: u64, end: u64) -> u64 {
     // SAFETY: the caller provides this many words, and doesn't touch them during the call.
     let words = unsafe { std::slice::from_raw_parts_mut(words, kernel.word_count) };
@@ -70,8 +76,13 @@ pub unsafe extern "C" fn launch(kernel: &Kernel, words: *mut u64, index: u64, en
         words[SCALAR_END] = (end as i64).min(0) as u64;
         return index;
     }
-    let limit = kernel.in_bounds_until(words, index, end);
-    let can_run = limit - index >= kernel.lanes && !kernel.overlaps(words, index..limit);
+    let mut limit = kernel.in_bounds_until(words, index, end);
+    if kernel.reductions.iter().any(|reduction| reduction.headroom.is_some()) {
+        limit = limit.min(index.saturating_add(LONGEST_CHECKED_RUN));
+    }
+    let can_run = limit - index >= kernel.lanes
+        && kernel.reductions.iter().all(|reduction| reduction.can_start(words))
+        && !kernel.overlaps(words, index..limit);
     // SAFETY: every access is in bounds from `index` to `limit`, and what is written overlaps nothing else.
     let reached = if can_run { unsafe { kernel.run(words, index, limit) } } else { index };
     // Where exits are dense, each launch wastes a block, so scalar code gets longer and longer turns.
@@ -84,7 +95,7 @@ pub unsafe extern "C" fn launch(kernel: &Kernel, words: *mut u64, index: u64, en
 impl Kernel {
     /// Scalar code does fewer iterations than this in the time that a launch takes.
     pub fn shortest_run(&self) -> u64 {
-        (160 / self.cost.max(1)).clamp(self.lanes, 32)
+        (160 / self.cost.max(1)).clamp(self.lanes, if self.reductions.is_empty() { 32 } else { 64 })
     }
 
     /// The end of the run of iterations from `index` in which every access is in bounds.
@@ -92,6 +103,10 @@ impl Kernel {
         let room = |access: &Access| {
             let len = words[access.view + 1];
             match &access.kind {
+                AccessKind::Stream { offset, is_reversed: true, .. } => {
+                    let first = offset.value(words).wrapping_sub(index);
+                    if first < len { first + 1 } else { 0 }
+                }
                 AccessKind::Stream { offset, .. } => len.saturating_sub(index.wrapping_add(offset.value(words))),
                 AccessKind::Fixed(offset) if offset.value(words) < len => u64::MAX,
                 AccessKind::Table if len > 0 => u64::MAX,
@@ -102,6 +117,9 @@ impl Kernel {
     }
 
     fn overlaps(&self, words: &[u64], iterations: Range<u64>) -> bool {
+        if !self.accesses.iter().any(Access::is_written) {
+            return false;
+        }
         let extents: SmallVec<[Range<u64>; 12]> =
             self.accesses.iter().map(|access| access.extent(words, &iterations)).collect();
         self.accesses.iter().enumerate().filter(|(_, access)| access.is_written()).any(|(place, _)| {
@@ -122,6 +140,7 @@ impl Kernel {
             // SAFETY: the bounds check covers the fixed elements.
             words[access.word] = unsafe { access.word_value(words) };
         }
+        self.reductions.iter().for_each(|reduction| reduction.start(words, self.lane_bits, limit - start));
         let &[wide, edge] = self.entries.get().expect("kernels are linked before any call");
         let mut index = start;
         let mut misalignment = self.lanes_to_alignment(words, start, limit);
@@ -140,15 +159,20 @@ impl Kernel {
                 break;
             }
         }
+        self.reductions.iter().for_each(|reduction| reduction.finish(words, self.lane_bits, self.lanes as usize));
         self.iterations_run.fetch_add(index - start, Ordering::Relaxed);
         index
     }
 
-    /// How many iterations bring the first written stream to a vector boundary, if that pays.
+    /// How many iterations bring a stream, for choice a written one, to a vector boundary, if that pays.
     fn lanes_to_alignment(&self, words: &[u64], start: u64, limit: u64) -> u64 {
         // Accesses that straddle cache lines matter only where memory sets the pace.
         let pays = self.cost <= 64 && limit - start >= 8 * self.block;
-        self.accesses.iter().find(|access| pays && access.is_written()).map_or(0, |access| {
+        // Aligning moves iterations to other lanes, which would make a float sum depend on addresses.
+        let may = self.reductions.iter().all(|reduction| !reduction.ty.is_float());
+        let is_forward = |access: &&Access| matches!(access.kind, AccessKind::Stream { is_reversed: false, .. });
+        let streams = self.accesses.iter().filter(is_forward).filter(|_| pays && may);
+        streams.min_by_key(|access| !access.is_written()).map_or(0, |access| {
             let element = (words[access.word] / access.bytes).wrapping_add(start);
             element.wrapping_neg() % self.lanes
         })
@@ -167,6 +191,9 @@ impl Access {
     /// The addresses that `iterations` touch, given that they are in bounds.
     fn extent(&self, words: &[u64], iterations: &Range<u64>) -> Range<u64> {
         let (first, count) = match &self.kind {
+            AccessKind::Stream { offset, is_reversed: true, .. } => {
+                (offset.value(words).wrapping_sub(iterations.end - 1), iterations.end - iterations.start)
+            }
             AccessKind::Stream { offset, .. } => {
                 (iterations.start.wrapping_add(offset.value(words)), iterations.end - iterations.start)
             }

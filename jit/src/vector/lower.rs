@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use overdub_ir::{Function, Inst, Literal, Op, Region, Scalar, Value};
+use overdub_ir::{Function, Inst, Literal, Op, Overflow, Region, Scalar, ScalarOp, Value};
 
 use super::access::{Address, Addresses, Offset};
+use super::chain::{Chains, Link};
 use super::graph::{Graph, IntOp, LaneOp, Logic, NodeId, Relation, Stream};
 use super::launch::{Access, AccessKind, FIRST_FREE_WORD};
+use super::reduction::Reduction;
 use super::{VectorLoop, obstacle};
 use crate::report::Obstacle;
 
@@ -14,12 +16,15 @@ use crate::report::Obstacle;
 pub fn lower(
     function: &Function,
     addresses: &Addresses<'_>,
+    chains: &Chains,
     body: Region,
     lane_bits: u32,
 ) -> Result<VectorLoop, Obstacle> {
     let mut lowerer = Lowerer {
         function,
         addresses,
+        links: &chains.links,
+        reductions: Vec::new(),
         graph: Graph::new(lane_bits),
         values: HashMap::new(),
         predicate: None,
@@ -32,8 +37,13 @@ pub fn lower(
     lowerer.find_sites(body);
     lowerer.check_dependences()?;
     lowerer.counter(function.params(body)[0]);
-    lowerer.region(body);
-    Ok(lowerer.finish())
+    for (&reduction, &carried) in chains.reductions.iter().zip(&function.params(body)[1..]) {
+        let (word, identity) = (lowerer.reserve(Reduction::WORDS), lowerer.graph.constant(reduction.identity()));
+        lowerer.reductions.push(Reduction { word, ..reduction });
+        lowerer.define(carried, identity);
+    }
+    let contributions = lowerer.region(body);
+    Ok(lowerer.finish(contributions))
 }
 
 /// The accesses of one view at one address.
@@ -49,13 +59,15 @@ struct Site {
 
 impl Site {
     fn stream(&self) -> Stream {
-        Stream { base: self.word, bytes: self.ty.bytes() }
+        Stream { base: self.word, bytes: self.ty.bytes(), is_reversed: matches!(self.address, Address::Reversed(_)) }
     }
 }
 
 struct Lowerer<'a> {
     function: &'a Function,
     addresses: &'a Addresses<'a>,
+    links: &'a HashMap<Inst, Link>,
+    reductions: Vec<Reduction>,
     graph: Graph,
     values: HashMap<Value, NodeId>,
     /// The lanes that reach the current instruction, unless all do.
@@ -69,12 +81,8 @@ struct Lowerer<'a> {
 }
 
 impl Lowerer<'_> {
-    /// For each arm of an `If`, whether it stays in vector code.
     fn vector_arms(&self, condition: Value, arms: [Region; 2]) -> [bool; 2] {
-        match self.function.is_unlikely(condition) {
-            true => [false, true],
-            false => arms.map(|arm| obstacle::in_region(self.function, self.addresses, arm).is_none()),
-        }
+        obstacle::vector_arms(self.function, self.addresses, condition, arms)
     }
 
     fn find_sites(&mut self, region: Region) {
@@ -83,6 +91,13 @@ impl Lowerer<'_> {
                 Op::If(condition, then, otherwise) => {
                     let arms = [then, otherwise].into_iter().zip(self.vector_arms(condition, [then, otherwise]));
                     arms.filter(|&(_, is_vector)| is_vector).for_each(|(arm, _)| self.find_sites(arm));
+                }
+                // The window is in bounds where both of its ends are.
+                Op::Subview(..) => {
+                    let window = self.addresses.window(self.function.results(inst)[0]).expect("others are an obstacle");
+                    for end in [0, window.len - 1] {
+                        self.site_at(inst, window.view, window.address(end));
+                    }
                 }
                 Op::Load(view, index) => drop(self.site(inst, view, index)),
                 Op::Store(view, index, _) => {
@@ -94,11 +109,15 @@ impl Lowerer<'_> {
         }
     }
 
-    fn site(&mut self, inst: Inst, mut view: Value, index: Value) -> usize {
+    fn site(&mut self, inst: Inst, view: Value, index: Value) -> usize {
+        let (view, address) = self.addresses.place(view, index).expect("other places are an obstacle");
+        self.site_at(inst, view, address)
+    }
+
+    fn site_at(&mut self, inst: Inst, mut view: Value, address: Address) -> usize {
         while let Some(&Op::Share(inner)) = self.function.definition(view) {
             view = inner;
         }
-        let address = self.addresses.of(index);
         self.sites.iter().position(|site| site.view == view && site.address == address).unwrap_or_else(|| {
             let ty = self
                 .function
@@ -116,12 +135,9 @@ impl Lowerer<'_> {
     /// Refuses what surely overlaps. The launcher checks the rest against the real addresses.
     fn check_dependences(&self) -> Result<(), Obstacle> {
         for written in self.sites.iter().filter(|site| site.is_written) {
-            let clashes = |other: &&Site| match (&written.address, &other.address) {
-                (Address::Stream(a), Address::Stream(b)) => {
-                    a.terms == b.terms
-                        && (1..1024).contains(&(a.constant.wrapping_sub(b.constant) as i64).unsigned_abs())
-                }
-                (_, other) => *other == Address::Scattered,
+            let clashes = |other: &&Site| match written.address.distance_from(&other.address) {
+                Some(distance) => (1..1024).contains(&distance.unsigned_abs()),
+                None => other.address == Address::Scattered,
             };
             if let Some(other) = self.sites.iter().filter(|other| other.view == written.view).find(clashes) {
                 let reason = "it writes a slice and uses it at another index, so one pass may depend on another";
@@ -197,6 +213,12 @@ impl Lowerer<'_> {
     fn inst(&mut self, inst: Inst) {
         let function = self.function;
         let (result, exit) = match *function.op(inst) {
+            _ if let Some(&link) = self.links.get(&inst) => self.link(link),
+            Op::Subview(..) | Op::Share(_) => return,
+            Op::Len(view) => {
+                let len = self.addresses.window(view).expect("other lengths are an obstacle").len;
+                (self.graph.constant(len.into()), None)
+            }
             Op::If(condition, then, otherwise) => return self.branch(inst, condition, [then, otherwise]),
             Op::Store(view, index, value) => return self.store(inst, view, index, value),
             Op::Assert(holds, _) => {
@@ -222,6 +244,31 @@ impl Lowerer<'_> {
         };
         exit.into_iter().for_each(|mask| self.exit(mask));
         self.define(function.results(inst)[0], result);
+    }
+
+    /// A step of a reduction, and the lanes whose term is too large for a checked sum.
+    fn link(&mut self, Link { chain, op, partial, term }: Link) -> (NodeId, Option<NodeId>) {
+        let (reduction, partial, term) = (self.reductions[chain], self.value(partial), self.value(term));
+        let (ty, graph) = (reduction.ty, &mut self.graph);
+        let result = match op {
+            ScalarOp::Min | ScalarOp::Max if ty.is_float() => {
+                graph.add(reduction.lane_op(graph.lane_bits), [term, partial])
+            }
+            _ if op != ScalarOp::Sub && partial == graph.constant(reduction.identity()) => term,
+            _ => graph.scalar_op(op, &[(partial, ty), (term, ty)], Overflow::Wrap).0,
+        };
+        let is_too_large = reduction.headroom.map(|_| {
+            let share = graph.add(LaneOp::Word(reduction.share_word()), []);
+            let is_above = graph.compare(Relation::Lt, ty, share, term);
+            if !ty.is_signed() {
+                return is_above;
+            }
+            let zero = graph.splat(0);
+            let least = graph.add(LaneOp::Int(IntOp::Sub), [zero, share]);
+            let is_below = graph.compare(Relation::Lt, ty, term, least);
+            graph.add(LaneOp::Mask(Logic::Or), [is_above, is_below])
+        });
+        (result, is_too_large)
     }
 
     fn branch(&mut self, inst: Inst, condition: Value, arms: [Region; 2]) {
@@ -271,7 +318,9 @@ impl Lowerer<'_> {
         let site = self.site(inst, view, index);
         let Site { view, ty, word, .. } = self.sites[site];
         let bits = match self.sites[site].address {
-            Address::Stream(_) => return self.stored[site].unwrap_or_else(|| self.original(site)),
+            Address::Stream(_) | Address::Reversed(_) => {
+                return self.stored[site].unwrap_or_else(|| self.original(site));
+            }
             Address::Fixed(_) => self.graph.add(LaneOp::Word(word), []),
             Address::Scattered => {
                 let (index, len) = (self.value(index), self.capture(view) + 1);
@@ -292,12 +341,18 @@ impl Lowerer<'_> {
         self.stored[site] = Some(self.value(value));
     }
 
-    fn finish(mut self) -> VectorLoop {
+    /// `value` as it is kept in memory or in an accumulator.
+    fn unmasked(&mut self, ty: Scalar, value: NodeId) -> NodeId {
+        if ty == Scalar::Bool { self.graph.mask_to_int(value) } else { value }
+    }
+
+    fn finish(mut self, contributions: Vec<NodeId>) -> VectorLoop {
+        let contributions = std::mem::take(&mut self.reductions).into_iter().zip(contributions);
+        let contributions = contributions.map(|(into, value)| (into, self.unmasked(into.ty, value))).collect();
         let (mut stores, mut accesses) = (Vec::new(), Vec::new());
         for (site, stored) in std::mem::take(&mut self.sites).into_iter().zip(std::mem::take(&mut self.stored)) {
             if let Some(value) = stored {
-                stores
-                    .push((site.stream(), if site.ty == Scalar::Bool { self.graph.mask_to_int(value) } else { value }));
+                stores.push((site.stream(), self.unmasked(site.ty, value)));
             }
             let mut in_words = |offset: Offset<Value>| Offset {
                 constant: offset.constant,
@@ -307,8 +362,14 @@ impl Lowerer<'_> {
                     .map(|(term, is_subtracted)| (self.capture(term), is_subtracted))
                     .collect(),
             };
+            let Site { is_written, .. } = site;
             let kind = match site.address {
-                Address::Stream(offset) => AccessKind::Stream { offset: in_words(offset), is_written: site.is_written },
+                Address::Stream(offset) => {
+                    AccessKind::Stream { offset: in_words(offset), is_written, is_reversed: false }
+                }
+                Address::Reversed(offset) => {
+                    AccessKind::Stream { offset: in_words(offset), is_written, is_reversed: true }
+                }
                 Address::Fixed(offset) => AccessKind::Fixed(in_words(offset)),
                 Address::Scattered => AccessKind::Table,
             };
@@ -320,6 +381,6 @@ impl Lowerer<'_> {
             });
         }
         let Lowerer { graph, captures, word_count, scalar_branches, .. } = self;
-        VectorLoop { body: graph.finish(stores), captures, accesses, word_count, scalar_branches }
+        VectorLoop { body: graph.finish(stores, contributions), captures, accesses, word_count, scalar_branches }
     }
 }

@@ -1,13 +1,22 @@
 //! What has no vector form. Everything that passes here can be lowered.
 
-use overdub_ir::{Callee, Function, Inst, Op, Region, Scalar};
+use overdub_ir::{Callee, Function, Inst, Op, Region, Scalar, Value};
 
 use super::access::{Address, Addresses};
 use crate::report::Obstacle;
 
+/// For each arm of an `If`, whether it stays in vector code.
+pub fn vector_arms(function: &Function, addresses: &Addresses<'_>, condition: Value, arms: [Region; 2]) -> [bool; 2] {
+    match function.is_unlikely(condition) {
+        true => [false, true],
+        false => arms.map(|arm| in_region(function, addresses, arm).is_none()),
+    }
+}
+
 /// The first thing in `region` that every pass through it meets and that vector code can't do.
 pub fn in_region(function: &Function, addresses: &Addresses<'_>, region: Region) -> Option<Obstacle> {
     function.insts(region).iter().find_map(|&inst| match *function.op(inst) {
+        Op::Subview(..) | Op::Share(_) if addresses.window(function.results(inst)[0]).is_some() => None,
         _ if function.results(inst).iter().any(|&result| function.scalar(result).is_none()) => {
             Some(Obstacle::new("it makes a slice, tuple or buffer on each pass", function.location(inst)))
         }
@@ -25,23 +34,26 @@ fn reason(function: &Function, addresses: &Addresses<'_>, inst: Inst) -> Option<
         Op::Const(_) => return None,
         Op::Cast(value, to) if to != Scalar::Char || function.scalar(value) == Some(Scalar::U8) => return None,
         Op::Assert(..) => return None,
-        Op::Load(view, _) | Op::Store(view, ..) if addresses.is_inside(view) => {
-            "it chooses a slice on each pass".into()
-        }
-        Op::Load(view, index) if addresses.of(index) == Address::Scattered && is_small(view) => {
-            "it reads elements of under 4 bytes at scattered places".into()
-        }
-        Op::Load(..) => return None,
+        Op::Len(view) if addresses.window(view).is_some() => return None,
+        Op::Load(view, index) => match addresses.place(view, index) {
+            None => "it chooses a slice on each pass".into(),
+            Some((_, Address::Scattered)) if is_small(view) => {
+                "it reads elements of under 4 bytes at scattered places".into()
+            }
+            Some(_) => return None,
+        },
         Op::Store(_, _, value) if function.scalar(value).is_none() => "it stores a tuple".into(),
-        Op::Store(_, index, _) if matches!(addresses.of(index), Address::Stream(_)) => return None,
-        Op::Store(..) => {
-            "it writes at an index that is not the counter plus a fixed amount, so passes may collide".into()
-        }
-        Op::Div(a, _) if function.scalar(a).is_some_and(Scalar::is_int) => "integer division has no vector form".into(),
+        Op::Store(view, index, _) => match addresses.place(view, index) {
+            None => "it chooses a slice on each pass".into(),
+            Some((_, address)) if address.is_stream() => return None,
+            Some(_) => {
+                "it writes at an index that is not the counter plus a fixed amount, so passes may collide".into()
+            }
+        },
         Op::MulHigh(a, _) if function.ty(a).size() == 8 => "a 128-bit product has no vector form".into(),
-        Op::Rem(..) => "`%` has no vector form".into(),
+        Op::Rem(a, _) if function.scalar(a).is_some_and(Scalar::is_float) => "`%` on floats has no vector form".into(),
         Op::For { .. } | Op::Loop { .. } => "it holds another loop".into(),
-        Op::Push(..) => "it appends to a buffer, as deferred IO does".into(),
+        Op::Push(..) => "it appends to a buffer, as `push`, `filter(..).collect()` and deferred IO do".into(),
         Op::Call(Callee::Host(ref host), _) => format!("it calls `{}`, which runs on the host", host.name()),
         Op::Call(..) => "it calls a function that is recursive or too large to inline".into(),
         _ => match op.scalar() {

@@ -2,6 +2,7 @@
 
 use super::graph::{Body, LaneOp, Logic, Node, NodeId, Relation, Stream};
 use super::launch::{WINDOW_END, WINDOW_START};
+use super::reduction::Reduction;
 
 /// A node of one of the block's vectors.
 pub struct Step {
@@ -16,10 +17,20 @@ pub struct Store {
     pub value: NodeId,
 }
 
+/// The next value of an accumulator, for either way in which a block can end.
+pub struct Update {
+    /// The step that reads the accumulator.
+    pub accumulator: NodeId,
+    pub word: usize,
+    pub commit: NodeId,
+    pub salvage: NodeId,
+}
+
 /// `fn(words, start, end) -> first unfinished index`, for a positive multiple of `block` iterations.
 ///
 /// For each block, the kernel runs `steps[..hot_steps]`. If no lane exits, it makes the `commit` stores and goes on.
 /// Otherwise it runs the other steps, makes the `salvage` stores, and returns the index of the first lane that exited.
+/// Either way it updates the accumulators, which are in their words when it returns.
 pub struct Routine {
     pub lane_bits: u32,
     /// The iterations in a block, at most 64.
@@ -28,6 +39,7 @@ pub struct Routine {
     pub hot_steps: usize,
     pub commit: Vec<Store>,
     pub salvage: Vec<Store>,
+    pub updates: Vec<Update>,
 }
 
 impl Routine {
@@ -53,6 +65,7 @@ impl Routine {
             hot_steps: 0,
             commit: Vec::new(),
             salvage: Vec::new(),
+            updates: Vec::new(),
         };
         let window = is_windowed.then(|| routine.window());
         // For each node, its copy in each vector, or its one copy if all vectors would compute the same.
@@ -79,11 +92,36 @@ impl Routine {
                 routine.commit.push(store);
             }
         }
+        let mut terms = Vec::new();
+        for (reduction, value) in &body.contributions {
+            let term = |vector| {
+                let term = copy_of(&copies[value.index()], vector);
+                window.map_or(term, |window| routine.or_identity(window, term, reduction))
+            };
+            let of_vectors: Vec<NodeId> = (0..vectors).map(term).collect();
+            let word = reduction.lanes_word();
+            let accumulator = routine.push(LaneOp::Accumulator(word), &[], 0);
+            let commit = routine.accumulate(reduction, accumulator, &of_vectors);
+            routine.updates.push(Update { accumulator, word, commit, salvage: accumulator });
+            terms.push((reduction, of_vectors));
+        }
         routine.hot_steps = routine.steps.len();
         if routine.can_exit() {
-            routine.add_salvage();
+            routine.add_salvage(lanes, &terms);
         }
         routine
+    }
+
+    fn or_identity(&mut self, mask: NodeId, term: NodeId, reduction: &Reduction) -> NodeId {
+        let identity = self.push(LaneOp::Splat(reduction.identity_bits(self.lane_bits)), &[], 0);
+        self.push(LaneOp::Select, &[mask, term, identity], 0)
+    }
+
+    /// Combines the terms first, so that one block waits for only one op of the block before.
+    fn accumulate(&mut self, reduction: &Reduction, accumulator: NodeId, terms: &[NodeId]) -> NodeId {
+        let op = reduction.lane_op(self.lane_bits);
+        let total = terms.iter().copied().reduce(|total, term| self.push(op, &[term, total], 0));
+        total.map_or(accumulator, |total| self.push(op, &[total, accumulator], 0))
     }
 
     fn push(&mut self, op: LaneOp, args: &[NodeId], first_lane: u32) -> NodeId {
@@ -105,19 +143,23 @@ impl Routine {
         Store { value: self.push(LaneOp::Select, &[mask, store.value, old], store.first_lane), ..*store }
     }
 
-    fn add_salvage(&mut self) {
-        let first_exit = self.push(LaneOp::FirstExit, &[], 0);
+    fn add_salvage(&mut self, lanes: u32, terms: &[(&Reduction, Vec<NodeId>)]) {
+        let (first_exit, block) = (self.push(LaneOp::FirstExit, &[], 0), self.block);
+        let is_before = |first_lane| {
+            let place = self.push(LaneOp::LanePlace, &[], first_lane);
+            self.push(LaneOp::CompareInt { relation: Relation::Lt, signed: true }, &[place, first_exit], first_lane)
+        };
+        let is_before: Vec<NodeId> = (0..block).step_by(lanes as usize).map(is_before).collect();
         let commit = std::mem::take(&mut self.commit);
         for store in &commit {
-            let place = self.push(LaneOp::LanePlace, &[], store.first_lane);
-            let is_before = self.push(
-                LaneOp::CompareInt { relation: Relation::Lt, signed: true },
-                &[place, first_exit],
-                store.first_lane,
-            );
-            let store = self.only_where(is_before, store);
+            let store = self.only_where(is_before[(store.first_lane / lanes) as usize], store);
             self.salvage.push(store);
         }
         self.commit = commit;
+        for (place, (reduction, terms)) in terms.iter().enumerate() {
+            let terms: Vec<NodeId> =
+                terms.iter().zip(&is_before).map(|(&term, &mask)| self.or_identity(mask, term, reduction)).collect();
+            self.updates[place].salvage = self.accumulate(reduction, self.updates[place].accumulator, &terms);
+        }
     }
 }

@@ -50,6 +50,7 @@ impl Body {
         }
         let mut uses_left: Vec<usize> = users.iter().map(Vec::len).collect();
         self.stores.iter().for_each(|(_, value)| uses_left[value.index()] += 1);
+        self.contributions.iter().for_each(|(_, value)| uses_left[value.index()] += 1);
         let mut waiting_for: Vec<usize> = self.nodes.iter().map(|node| node.args.len()).collect();
         let (mut order, available): (Vec<usize>, Vec<usize>) = (0..count)
             .filter(|&index| waiting_for[index] == 0)

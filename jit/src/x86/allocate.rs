@@ -82,12 +82,33 @@ impl<'a> Allocator<'a> {
         }
         let hot_uses = |value: Virtual| self.uses[value].partition_point(|&place| place < self.selection.salvage_start);
         invariants.retain(|&value| hot_uses(value) > 0);
-        invariants.sort_by_key(|&value| std::cmp::Reverse(hot_uses(value)));
+        // An accumulator in memory would make each block wait for the store of the block before.
+        invariants.sort_by_key(|&value| std::cmp::Reverse((self.is_accumulator(value), hot_uses(value))));
         for (value, register) in invariants.into_iter().zip(self.registers(Class::Vector).rev()).take(count) {
             self.load(value, register);
             self.assign(value, register);
             self.is_pinned[value] = true;
         }
+    }
+
+    /// Emits the code after the loop: the accumulators that are in registers go back to their words.
+    pub fn save_accumulators(&mut self) {
+        for value in 0..self.uses.len() {
+            if let (true, Some(register)) =
+                (self.is_pinned[value] && self.is_accumulator(value), self.places.register[value])
+            {
+                let home = self.home(value);
+                self.code.vector(self.transfer(Class::Vector, true), Operands::new(register, 0, home));
+            }
+        }
+    }
+
+    fn home(&mut self, accumulator: Virtual) -> Rm {
+        self.address(self.selection.registers[accumulator].home.expect("an accumulator has words"))
+    }
+
+    fn is_accumulator(&self, value: Virtual) -> bool {
+        matches!(self.selection.registers[value].home, Some(Memory::Accumulator(_)))
     }
 
     fn is_invariant(&self, value: Virtual) -> bool {
@@ -191,8 +212,14 @@ impl<'a> Allocator<'a> {
     fn address(&mut self, memory: Memory) -> Rm {
         match memory {
             Memory::Pool(offset) | Memory::PoolLane(offset) => Rm::Pool(offset),
-            Memory::Word(word) => word_address(word),
+            Memory::Word(word) | Memory::Accumulator(word) => word_address(word),
             Memory::Slot(slot) => Rm::Based(RSP, (slot * self.selection.isa.vector_bytes()) as i32),
+            // An address can't subtract its index.
+            Memory::Stream { stream, first_lane } if stream.is_reversed => {
+                self.code.general(&[0x6b], RAX, Rm::Register(RSI), &[stream.stride() as u8]); // imul
+                self.code.general(&[0x03], RAX, word_address(stream.base), &[]); // add
+                Rm::Based(RAX, stream.vector_offset(first_lane, self.selection.lanes()))
+            }
             Memory::Stream { stream, first_lane } => Rm::Indexed {
                 base: self.pointer(stream.base),
                 index: RSI,
@@ -307,6 +334,13 @@ impl<'a> Allocator<'a> {
             (Form::Store(memory), &[value]) => {
                 let (register, address) = (self.in_register(value), self.address(memory));
                 self.code.vector(opcode, Operands::new(register, 0, address));
+                self.release(&[value]);
+            }
+            (Form::Update(accumulator), &[value]) => {
+                let register = self.in_register(value);
+                let pinned = self.places.register[accumulator].filter(|_| self.is_pinned[accumulator]);
+                let target = pinned.map_or_else(|| self.home(accumulator), Rm::Register);
+                self.code.vector(opcode, Operands::new(register, 0, target));
                 self.release(&[value]);
             }
             (Form::Gather { base, bytes }, &[indices, mask]) => {

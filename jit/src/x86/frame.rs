@@ -44,6 +44,7 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
     allocator.code.aim(again, top);
 
     let done = allocator.code.bytes.len();
+    allocator.save_accumulators();
     epilogue(&mut allocator.code, saved);
 
     if let Some((jump, places)) = exit {
@@ -72,10 +73,10 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
     )
 }
 
-/// The argument words with addresses, each with its element size if it is that of a stream.
+/// The argument words with addresses, each with its element size if it is that of a forward stream.
 fn streams(selection: &Selection) -> BTreeMap<usize, Option<u32>> {
     let stream = |memory| match memory {
-        Memory::Stream { stream, .. } => Some((stream.base, Some(stream.bytes))),
+        Memory::Stream { stream, .. } if !stream.is_reversed => Some((stream.base, Some(stream.bytes))),
         _ => None,
     };
     let homes = selection.registers.iter().filter_map(|register| stream(register.home?));

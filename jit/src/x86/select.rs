@@ -6,8 +6,8 @@ use smallvec::{SmallVec, smallvec};
 use super::Isa;
 use super::encode::Map::{self, M0F, M0F3A, M0F38};
 use super::encode::{Gpr, Length, Opcode, Prefix, RCX, RSI};
-use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, Relation, Shift, Stream};
-use crate::vector::routine::{Routine, Step, Store};
+use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, NodeId, Relation, Shift, Stream};
+use crate::vector::routine::{Routine, Step, Store, Update};
 
 /// A virtual register. Each is written once.
 pub type Virtual = usize;
@@ -27,6 +27,8 @@ pub enum Memory {
     PoolLane(u32),
     /// An argument word, to be repeated.
     Word(usize),
+    /// A whole vector in the argument words, from this one on.
+    Accumulator(usize),
     /// A slot of the stack frame.
     Slot(u32),
     Stream {
@@ -72,6 +74,8 @@ pub enum Form {
         bytes: u32,
     },
     Broadcast(Gpr),
+    /// Replaces this accumulator, wherever it is kept. It is the only value that is ever written again.
+    Update(Virtual),
     /// Adds a mask's bits, shifted by this much, to the exits in `rcx`.
     Exit(u32),
 }
@@ -114,10 +118,23 @@ impl Selection {
         selection.steps(&routine.steps[..routine.hot_steps], &mut values);
         selection.commit_start = selection.instructions.len();
         selection.stores(&routine.commit, &values);
+        selection.updates(&routine.updates, |update| update.commit, &values);
         selection.salvage_start = selection.instructions.len();
         selection.steps(&routine.steps[routine.hot_steps..], &mut values);
         selection.stores(&routine.salvage, &values);
+        selection.updates(&routine.updates, |update| update.salvage, &values);
         selection
+    }
+
+    fn updates(&mut self, updates: &[Update], next: fn(&Update) -> NodeId, values: &[Virtual]) {
+        for update in updates {
+            let form = Form::Update(values[update.accumulator.index()]);
+            self.effect(self.float(Scalar::F32, 0x11), form, values[next(update).index()]);
+        }
+    }
+
+    pub fn lanes(&self) -> u32 {
+        self.isa.vector_bytes() / self.lane_bytes
     }
 
     fn is_512(&self) -> bool {
@@ -202,7 +219,7 @@ impl Selection {
     }
 
     fn constant(&mut self, lane: impl Fn(u64) -> u64) -> Virtual {
-        let (size, lanes) = (self.lane_bytes as usize, self.isa.vector_bytes() / self.lane_bytes);
+        let (size, lanes) = (self.lane_bytes as usize, self.lanes());
         let bytes: Vec<u8> =
             (0..lanes.into()).flat_map(|place| lane(place).to_le_bytes().into_iter().take(size)).collect();
         let home = Memory::Pool(self.pooled(&bytes));
@@ -232,8 +249,11 @@ impl Selection {
             LaneOp::BlockStart => self.vector(self.broadcast(), Form::Broadcast(RSI), &[]),
             LaneOp::FirstExit => self.vector(self.broadcast(), Form::Broadcast(RCX), &[]),
             LaneOp::Load { stream, is_written } => {
-                self.load(Memory::Stream { stream, first_lane }, stream.bytes, is_written)
+                let loaded = self.load(Memory::Stream { stream, first_lane }, stream.bytes, is_written);
+                self.in_order(stream, loaded)
             }
+            LaneOp::Accumulator(word) => self.register(Class::Vector, Some(Memory::Accumulator(word))),
+            LaneOp::IntExtreme { is_max, signed } => self.int_extreme(is_max, signed, args[0], args[1]),
             LaneOp::Gather { base, bytes } => self.gather(base, bytes, args[0]),
             LaneOp::Float(op, ty) => {
                 let (byte, fold) = match op {
@@ -284,11 +304,7 @@ impl Selection {
             }
             LaneOp::Mask(logic) => self.bits(logic, args[0], args[1]),
             LaneOp::MaskNot => self.not(args[0]),
-            LaneOp::Select => {
-                let opcode =
-                    if self.is_512() { self.int(M0F38, 0x64) } else { self.untyped(M0F3A, self.by_lane(0x4a, 0x4b)) };
-                self.vector(opcode, Form::Blend, &[args[2], args[1], args[0]])
-            }
+            LaneOp::Select => self.select(args[0], args[1], args[2]),
             LaneOp::Exit => {
                 let to_bits = if self.is_512() {
                     self.on_masks(0x93, Length::Bits128)
@@ -300,6 +316,31 @@ impl Selection {
             }
             LaneOp::TooWide => unreachable!("the vectoriser widens the lanes"),
         }
+    }
+
+    fn select(&mut self, mask: Virtual, then: Virtual, otherwise: Virtual) -> Virtual {
+        let opcode = if self.is_512() { self.int(M0F38, 0x64) } else { self.untyped(M0F3A, self.by_lane(0x4a, 0x4b)) };
+        self.vector(opcode, Form::Blend, &[otherwise, then, mask])
+    }
+
+    fn int_extreme(&mut self, is_max: bool, signed: bool, a: Virtual, b: Virtual) -> Virtual {
+        if self.has_wide_lanes() && !self.is_512() {
+            let is_less = self.compare_ints(Relation::Lt, signed, a, b);
+            return if is_max { self.select(is_less, b, a) } else { self.select(is_less, a, b) };
+        }
+        let byte = 0x39 + 2 * u8::from(!signed) + 4 * u8::from(is_max);
+        self.vector(self.int(M0F38, byte), Form::Binary(Fold::Either), &[a, b])
+    }
+
+    /// From the order of addresses to that of iterations, or back.
+    fn in_order(&mut self, stream: Stream, value: Virtual) -> Virtual {
+        if !stream.is_reversed {
+            return value;
+        }
+        // The permutation is of 32-bit parts, two to a wide lane.
+        let (last, is_wide) = (u64::from(self.lanes()) - 1, self.has_wide_lanes());
+        let order = self.constant(|lane| if is_wide { (last - lane) * 0x2_0000_0002 + (1 << 32) } else { last - lane });
+        self.vector(self.untyped(M0F38, 0x36), Form::Binary(Fold::Last), &[order, value])
     }
 
     fn zero_extension(&self, bytes: u32) -> Opcode {
@@ -359,7 +400,8 @@ impl Selection {
 
     fn stores(&mut self, stores: &[Store], values: &[Virtual]) {
         for &Store { stream, first_lane, value } in stores {
-            let (form, value) = (Form::Store(Memory::Stream { stream, first_lane }), values[value.index()]);
+            let (form, value) =
+                (Form::Store(Memory::Stream { stream, first_lane }), self.in_order(stream, values[value.index()]));
             if stream.bytes == self.lane_bytes {
                 self.effect(self.float(Scalar::F32, 0x11), form, value);
             } else if self.is_512() {

@@ -99,8 +99,9 @@ fn lane_ops_select_their_instructions() {
     ];
     for (op, avx2, avx512) in cases {
         let mut graph = Graph::new(64);
-        let [a, b, c] =
-            [4, 5, 6].map(|base| graph.add(LaneOp::Load { stream: Stream { base, bytes: 8 }, is_written: false }, []));
+        let [a, b, c] = [4, 5, 6].map(|base| {
+            graph.add(LaneOp::Load { stream: Stream { base, bytes: 8, is_reversed: base == 5 }, is_written: false }, [])
+        });
         let result = match op {
             LaneOp::MulAdd { .. } => graph.add(op, [a, b, c]),
             LaneOp::Float(..) | LaneOp::Int(_) | LaneOp::Bits(_) => graph.add(op, [a, b]),
@@ -111,7 +112,7 @@ fn lane_ops_select_their_instructions() {
             }
             _ => graph.add(op, [a]),
         };
-        let body = graph.finish(vec![(Stream { base: 7, bytes: 2 }, result)]);
+        let body = graph.finish(vec![(Stream { base: 7, bytes: 2, is_reversed: false }, result)], Vec::new());
         for (isa, expected) in [(Isa::Avx2, avx2), (Isa::Avx512, avx512)] {
             for code in compile(&body, isa) {
                 let instructions: Vec<_> =
