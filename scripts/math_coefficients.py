@@ -4,7 +4,8 @@
     python3 scripts/math_coefficients.py | rustfmt > overdub/ir/src/math/coefficients.rs
 """
 
-from mpmath import atanh, cos, exp, expm1, floor, ldexp, ln, log, lu_solve, matrix, mp, mpf, nstr, pi, sin, sqrt, tanh
+from mpmath import asin, atan, atanh, cbrt, cos, exp, expm1, ln, log, sin, sinh, sqrt, tanh
+from mpmath import floor, ldexp, lu_solve, matrix, mp, mpf, nstr, pi
 
 mp.prec = 200
 SINGLE, DOUBLE = 24, 53
@@ -93,6 +94,14 @@ def expm1_point(r):
     return r, (expm1(r) - r) / r**2, r**2 / abs(expm1(r))
 
 
+def expm1_cubic_point(r):
+    return r, (expm1(r) - r - r**2 / 2) / r**3, abs(r**3 / expm1(r))
+
+
+def cbrt_point(m):
+    return m, cbrt(m), 1 / cbrt(m)
+
+
 def exp2_point(r):
     return r, (2**r - 1) / r, abs(r) / 2**r
 
@@ -121,6 +130,9 @@ print('#![expect(clippy::approx_constant, reason = "the first part of a split co
 print("\nuse super::float::PerType;")
 parts("LN_2", "Parts that sum to ln 2.", ln(2), 2, "n")
 parts("HALF_PI", "Parts that sum to π/2. All are positive, so taking zero times each from -0 leaves -0.", pi / 2, 3, "d")
+parts("LOG2_E", "Parts that sum to 1/ln 2.", 1 / ln(2), 2, "n")
+parts("LOG10_E", "Parts that sum to 1/ln 10.", 1 / ln(10), 2, "n")
+parts("LOG10_2", "Parts that sum to ln 2/ln 10.", ln(2) / ln(10), 2, "n")
 parts("THIRD", "Parts that sum to 1/3.", mpf(1) / 3, 2, "n")
 polynomials("EXP", "`exp(r) = 1 + r + r² P(r)` for `|r| ≤ ln(2)/2`.", exp_point, -EXP_END, EXP_END, (5, 10))
 doc = "`exp(r) - 1 = r + r² P(r)` for `-ln(2)/4 ≤ r ≤ 3 ln(2)/4`."
@@ -136,7 +148,15 @@ polynomial("ATANH", "`atanh(s) = s + s³/3 + s⁵ P(s²)` for `|s| ≤ 3 - √8`
 for name, count in ("LOG2", 5), ("LOG2_FAST", 4):
     doc = "`2 atanh(s) / ln 2 = s P(s²)` for `|s| ≤ 3 - √8`."
     polynomial(name, doc, odd(lambda s: 2 * atanh(s) / ln(2)), 0, ATANH_END, count)
-polynomial("EXP2", "`2^r = 1 + r P(r)` for `|r| ≤ 1/2`.", exp2_point, mpf(-0.5), mpf(0.5), 6)
+doc = "`2^r = 1 + r P(r)` for `|r| ≤ 1/2`."
+polynomial("EXP2_WIDENED", doc, exp2_point, mpf(-0.5), mpf(0.5), 6)
+polynomials("EXP2", doc, exp2_point, mpf(-0.5), mpf(0.5), (6, 11))
+doc = "`exp(r) - 1 = r + r²/2 + r³ P(r)` for `|r| ≤ ln(2)/2`."
+polynomials("EXPM1_CUBIC", doc, expm1_cubic_point, -EXP_END, EXP_END, (5, 10))
+polynomials("SINH", "`sinh(r) = r + r³ P(r²)` for `|r| ≤ 1`.", odd(sinh, 1), 0, mpf(1), (3, 7))
+polynomials("ATAN", "`atan(r) = r + r³ P(r²)` for `|r| ≤ 1/2`.", odd(atan, 1), 0, mpf(0.5), (6, 13))
+polynomials("ASIN", "`asin(r) = r + r³ P(r²)` for `|r| ≤ 1/2`.", odd(asin, 1), 0, mpf(0.5), (5, 12))
+polynomials("CBRT", "`cbrt(m) = P(m)` for `√½ ≤ m ≤ √2`.", cbrt_point, sqrt(0.5), sqrt(2), (3, 5))
 
 WORDS, PADDING = 19, 37
 with mp.workprec(64 * WORDS + 64):

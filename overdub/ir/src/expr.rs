@@ -95,6 +95,9 @@ impl<'ir> Expr<'ir> {
         eq Eq(other); ne Ne(other); lt Lt(other); le Le(other); gt Gt(other); ge Ge(other); unlikely Unlikely();
         to_bits ToBits(); to_float FromBits();
         exp Exp(); ln Ln(); sin Sin(); cos Cos(); tanh Tanh(); powf Powf(exponent);
+        exp2 Exp2(); exp_m1 ExpM1(); ln_1p Ln1p(); log2 Log2(); log10 Log10(); cbrt Cbrt(); hypot Hypot(other);
+        tan Tan(); asin Asin(); acos Acos(); atan Atan(); atan2 Atan2(run);
+        sinh Sinh(); cosh Cosh(); asinh Asinh(); acosh Acosh(); atanh Atanh();
         length Len(); load Load(index); subview Subview(start, end); share Share(); view View();
     }
 

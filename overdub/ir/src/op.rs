@@ -226,6 +226,40 @@ ops! {
         Powi(a, b) "powi" Powi meaning::powi(a, b);
         /// `a.powf(b)`
         Powf(a, b) "powf" Float meaning::binary(a, b, f32::powf, f64::powf);
+        /// `a.exp2()`
+        Exp2(a) "exp2" Float meaning::unary(a, f32::exp2, f64::exp2);
+        /// `a.exp_m1()`
+        ExpM1(a) "exp_m1" Float meaning::unary(a, f32::exp_m1, f64::exp_m1);
+        /// `a.ln_1p()`
+        Ln1p(a) "ln_1p" Float meaning::unary(a, f32::ln_1p, f64::ln_1p);
+        /// `a.log2()`
+        Log2(a) "log2" Float meaning::unary(a, f32::log2, f64::log2);
+        /// `a.log10()`
+        Log10(a) "log10" Float meaning::unary(a, f32::log10, f64::log10);
+        /// `a.tan()`
+        Tan(a) "tan" Float meaning::unary(a, f32::tan, f64::tan);
+        /// `a.asin()`
+        Asin(a) "asin" Float meaning::unary(a, f32::asin, f64::asin);
+        /// `a.acos()`
+        Acos(a) "acos" Float meaning::unary(a, f32::acos, f64::acos);
+        /// `a.atan()`
+        Atan(a) "atan" Float meaning::unary(a, f32::atan, f64::atan);
+        /// `a.atan2(b)`
+        Atan2(a, b) "atan2" Float meaning::binary(a, b, f32::atan2, f64::atan2);
+        /// `a.sinh()`
+        Sinh(a) "sinh" Float meaning::unary(a, f32::sinh, f64::sinh);
+        /// `a.cosh()`
+        Cosh(a) "cosh" Float meaning::unary(a, f32::cosh, f64::cosh);
+        /// `a.asinh()`
+        Asinh(a) "asinh" Float meaning::unary(a, f32::asinh, f64::asinh);
+        /// `a.acosh()`
+        Acosh(a) "acosh" Float meaning::unary(a, f32::acosh, f64::acosh);
+        /// `a.atanh()`
+        Atanh(a) "atanh" Float meaning::unary(a, f32::atanh, f64::atanh);
+        /// `a.cbrt()`
+        Cbrt(a) "cbrt" Float meaning::unary(a, f32::cbrt, f64::cbrt);
+        /// `a.hypot(b)`
+        Hypot(a, b) "hypot" Float meaning::binary(a, b, f32::hypot, f64::hypot);
     }
     other {
         /// A constant.
@@ -295,7 +329,10 @@ ops! {
 impl ScalarOp {
     /// Whether this is a math function: one whose result depends on the [`Math`](crate::Math) option.
     pub fn is_math(self) -> bool {
-        matches!(self, Self::Exp | Self::Ln | Self::Sin | Self::Cos | Self::Tanh | Self::Powi | Self::Powf)
+        use ScalarOp::*;
+        matches!(self, Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Powi | Powf | Cbrt | Hypot)
+            || matches!(self, Sin | Cos | Tan | Asin | Acos | Atan | Atan2)
+            || matches!(self, Sinh | Cosh | Tanh | Asinh | Acosh | Atanh)
     }
 
     /// Whether [`Overflow`] matters to this op when its first operand is a `ty`.

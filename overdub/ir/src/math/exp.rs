@@ -3,22 +3,57 @@
 use std::f64::consts::LOG2_E;
 
 use super::Math;
-use super::coefficients::{EXP, LN_2};
-use super::float::{EXPONENT_BIAS, Pair, PerType, Rounded, clamp, polynomial, power_of_two, round_product};
+use super::coefficients::{EXP, EXP2, EXPM1_CUBIC, LN_2};
+use super::float::{
+    EXPONENT_BIAS, Pair, PerType, Rounded, at_least, at_most, clamp, polynomial, power_of_two, round_product,
+};
 use crate::Expr;
 
 /// Past this magnitude the result is zero or infinite.
 const LIMIT: PerType<f64> = PerType { single: 105.0, double: 750.0 };
+
+/// Past this magnitude, one of the terms of `exp(x) - 1` is lost beside the other.
+const SWAMPING: f64 = 50.0;
 
 pub fn exp(x: Expr<'_>, math: Math) -> Expr<'_> {
     let x = clamp(x, LIMIT.of(x));
     if math == Math::Fast {
         return square_of_root(x);
     }
+    exp_times_power_of_two(x, 0)
+}
+
+/// `exp(x)/2` for `x ≥ 0`. It stays finite a little longer than `exp(x)`.
+pub fn half_exp(x: Expr<'_>) -> Expr<'_> {
+    exp_times_power_of_two(at_most(x, LIMIT.of(x)), -1)
+}
+
+fn exp_times_power_of_two(x: Expr<'_>, exponent: i128) -> Expr<'_> {
     let [ln_2, ln_2_low] = LN_2.of(x);
-    let k = count_of_ln_2(x);
+    let k = round_product(x, LOG2_E, 2 * EXPONENT_BIAS.of(x) + exponent);
     let r = k.float.mul_add(-ln_2_low, k.float.mul_add(-ln_2, x));
     scale(polynomial(r, &series(x)), k)
+}
+
+pub fn exp2(x: Expr<'_>) -> Expr<'_> {
+    let x = clamp(x, LIMIT.of(x) * 1.5);
+    let k = round_product(x, 1.0, 2 * EXPONENT_BIAS.of(x));
+    let r = x - k.float;
+    scale(r.mul_add(polynomial(r, EXP2.of(r)), 1.0), k)
+}
+
+/// `2^k (1 - 2^-k + r + r²/2 + r³ P(r))`. The terms before the last cancel, so they are summed exactly.
+pub fn exp_m1(x: Expr<'_>) -> Expr<'_> {
+    let bounded = at_least(at_most(x, LIMIT.of(x)), -SWAMPING);
+    let [ln_2, ln_2_low] = LN_2.of(x);
+    let k = count_of_ln_2(bounded);
+    let Pair { high: r, low: r_low } = Pair::mul_add(k.float, x.like(-ln_2_low), k.float.mul_add(-ln_2, bounded));
+    let minus_k = round_product(at_most(bounded, SWAMPING), -LOG2_E, EXPONENT_BIAS.of(x));
+    let constant = Pair::sum(x.like(1.0), -power_of_two(minus_k.low_bits));
+    let linear = Pair::sum(constant.high, r);
+    let quadratic = Pair::mul_add(r * 0.5, r, linear.high);
+    let low = constant.low + linear.low + quadratic.low + r_low.mul_add(r, r_low);
+    scale(quadratic.high + (r * r * r).mul_add(polynomial(r, EXPM1_CUBIC.of(r)), low), k).copysign(x)
 }
 
 /// `exp(x.high + x.low)`. Where `x.high` is out of range, `x.low` may be anything.

@@ -24,6 +24,11 @@ pub const EXPONENT_BIAS: PerType<i128> = PerType { single: 127, double: 1023 };
 /// bits of the sum, which saves a slow cast.
 pub const ROUNDER: PerType<f64> = PerType { single: (3u64 << 22) as f64, double: (3u64 << 51) as f64 };
 
+pub const LEAST_NORMAL: PerType<f64> = PerType { single: f32::MIN_POSITIVE as f64, double: f64::MIN_POSITIVE };
+
+/// Adding 1 to this changes nothing, and its square still fits an `f32`.
+pub const LARGE: f64 = (1u64 << 60) as f64;
+
 /// An integer, both as a float and in two's complement.
 #[derive(Clone, Copy)]
 pub struct Rounded<'ir> {
@@ -60,10 +65,21 @@ pub fn at_most(x: Expr<'_>, limit: f64) -> Expr<'_> {
     limit.lt(x).select(limit, x)
 }
 
+/// The greater of `x` and `limit`. It keeps NaN.
+pub fn at_least(x: Expr<'_>, limit: f64) -> Expr<'_> {
+    let limit = x.like(limit);
+    limit.gt(x).select(limit, x)
+}
+
 /// `x` brought within `±limit`. It keeps NaN.
 pub fn clamp(x: Expr<'_>, limit: f64) -> Expr<'_> {
-    let (x, floor) = (at_most(x, limit), x.like(-limit));
-    floor.gt(x).select(floor, x)
+    at_least(at_most(x, limit), -limit)
+}
+
+/// The lesser and the greater. A NaN ends up as one of them.
+pub fn sorted<'ir>(a: Expr<'ir>, b: Expr<'ir>) -> (Expr<'ir>, Expr<'ir>) {
+    let is_reversed = b.lt(a);
+    (is_reversed.select(b, a), is_reversed.select(a, b))
 }
 
 /// The polynomial in `x` with these coefficients, constant term first.
@@ -104,6 +120,23 @@ impl<'ir> Pair<'ir> {
         let high = a.mul_add(b, large);
         Pair { high, low: a.mul_add(b, large - high) }
     }
+
+    /// The square root of `x`, which may be zero.
+    pub fn sqrt(x: Expr<'ir>) -> Self {
+        let high = x.sqrt();
+        Pair { high, low: (-high).mul_add(high, x) / high.mul_add(2.0, LEAST_NORMAL.of(x)) }
+    }
+
+    /// `then` if `condition` holds, else `otherwise`.
+    pub fn select(condition: Expr<'ir>, then: Self, otherwise: Self) -> Self {
+        Pair { high: condition.select(then.high, otherwise.high), low: condition.select(then.low, otherwise.low) }
+    }
+}
+
+/// `x` times a constant that comes in two parts.
+pub fn times(x: Expr<'_>, [high, low]: [f64; 2]) -> Pair<'_> {
+    let product = Pair::product(x, x.like(high));
+    Pair { high: product.high, low: x.mul_add(low, product.low) }
 }
 
 /// `usual`, or what `slow` builds if `is_rare`. Vector code leaves `slow` to scalar code.

@@ -6,9 +6,12 @@ mod coefficients;
 mod exp;
 mod float;
 mod huge_angle;
+mod hyperbolic;
+mod inverse_trig;
 mod ln;
 mod powf;
 mod powi;
+mod roots;
 mod tanh;
 mod trig;
 
@@ -54,6 +57,23 @@ fn define<'ir>(ir: &'ir Builder, op: &Op, math: Math) -> Option<Expr<'ir>> {
         Op::Tanh(x) => tanh::tanh(ir.value(x), math),
         Op::Powi(x, n) => powi::powi(ir.value(x), ir.value(n)),
         Op::Powf(x, y) => powf::powf(ir.value(x), ir.value(y), math),
+        Op::Exp2(x) => exp::exp2(ir.value(x)),
+        Op::ExpM1(x) => exp::exp_m1(ir.value(x)),
+        Op::Ln1p(x) => ln::ln_1p(ir.value(x)),
+        Op::Log2(x) => ln::log2(ir.value(x)),
+        Op::Log10(x) => ln::log10(ir.value(x)),
+        Op::Tan(x) => trig::tan(ir.value(x)),
+        Op::Asin(x) => inverse_trig::asin(ir.value(x)),
+        Op::Acos(x) => inverse_trig::acos(ir.value(x)),
+        Op::Atan(x) => inverse_trig::atan(ir.value(x)),
+        Op::Atan2(a, b) => inverse_trig::atan2(ir.value(a), ir.value(b)),
+        Op::Sinh(x) => hyperbolic::sinh(ir.value(x)),
+        Op::Cosh(x) => hyperbolic::cosh(ir.value(x)),
+        Op::Asinh(x) => hyperbolic::asinh(ir.value(x)),
+        Op::Acosh(x) => hyperbolic::acosh(ir.value(x)),
+        Op::Atanh(x) => hyperbolic::atanh(ir.value(x)),
+        Op::Cbrt(x) => roots::cbrt(ir.value(x)),
+        Op::Hypot(a, b) => roots::hypot(ir.value(a), ir.value(b)),
         _ => return None,
     })
 }

@@ -4,7 +4,7 @@
 //! before its last rounding, so it is exact for 0 and 1, and it selects the short forms for 2 and 0.5 at run time.
 
 use super::Math;
-use super::coefficients::EXP2;
+use super::coefficients::EXP2_WIDENED;
 use super::exp::exp_of_pair;
 use super::float::{EXPONENT_BIAS, Pair, clamp, flip_sign, is_single, polynomial, power_of_two, round_product};
 use super::ln::{Classified, half_ln_as_pair, log2_of_widened};
@@ -65,5 +65,5 @@ fn exp2_to_single(x: Expr<'_>) -> Expr<'_> {
     let x = clamp(x, SINGLE_EXPONENT_LIMIT);
     let k = round_product(x, 1.0, EXPONENT_BIAS.double);
     let r = x - k.float;
-    (r.mul_add(polynomial(r, EXP2), 1.0) * power_of_two(k.low_bits)).cast(Scalar::F32)
+    (r.mul_add(polynomial(r, EXP2_WIDENED), 1.0) * power_of_two(k.low_bits)).cast(Scalar::F32)
 }

@@ -1,11 +1,11 @@
-//! Sine and cosine: take a multiple of π/2 from the argument, and evaluate a polynomial on what is left.
+//! Sine, cosine and tangent: take a multiple of π/2 from the argument, and evaluate a polynomial on what is left.
 
 use std::f64::consts::{FRAC_1_PI, FRAC_2_PI};
 
 use super::Math;
 use super::coefficients::{COS, HALF_PI, SIN, SIN_FAST};
 use super::float::{
-    PerType, ROUNDER, Rounded, WIDTH, flip_sign, odd_polynomial, polynomial, round_product, unless_rare,
+    Pair, PerType, ROUNDER, Rounded, WIDTH, flip_sign, odd_polynomial, polynomial, round_product, unless_rare,
 };
 use super::huge_angle::{Angle, reduce_huge};
 use crate::Expr;
@@ -27,6 +27,32 @@ pub fn wave(x: Expr<'_>, wave: Wave, math: Math) -> Expr<'_> {
         let result = by_quadrant(reduce_huge(magnitude), wave);
         if wave == Wave::Sin { flip_sign(result, x.to_bits()) } else { result }
     })
+}
+
+pub fn tan(x: Expr<'_>) -> Expr<'_> {
+    let magnitude = x.abs();
+    let usual = sin_over_cos(reduce(magnitude));
+    flip_sign(unless_rare(usual, magnitude.gt(HUGE.of(x)), || sin_over_cos(reduce_huge(magnitude))), x.to_bits())
+}
+
+/// Both waves and their quotient are kept as pairs, since three roundings would not stay under 1 ULP.
+fn sin_over_cos(Angle { quadrant, r, excess }: Angle<'_>) -> Expr<'_> {
+    let square = Pair::product(r, r);
+    let cube = Pair::product(r, square.high);
+    let (sin_series, cos_series) = (polynomial(square.high, SIN.of(r)), polynomial(square.high, COS.of(r)));
+    let sin = Pair::mul_add(cube.high, sin_series, r);
+    let cos = Pair::mul_add(square.high, cos_series, r.like(1.0));
+    let sin_low = r.mul_add(square.low, cube.low).mul_add(sin_series, (-excess).mul_add(cos.high, sin.low));
+    let cos = Pair { low: square.low.mul_add(cos_series, excess.mul_add(sin.high, cos.low)), ..cos };
+    // Near a multiple of π/2, `excess` is not small beside `r`.
+    let sin = Pair::sum(sin.high, sin_low);
+
+    let is_even = (quadrant & 1).eq(0);
+    let (above, below) = (Pair::select(is_even, sin, cos), Pair::select(is_even, cos, sin));
+    let reciprocal = 1.0 / below.high;
+    let quotient = above.high * reciprocal;
+    let residue = (-quotient).mul_add(below.low, (-quotient).mul_add(below.high, above.high) + above.low);
+    flip_sign(residue.mul_add(reciprocal, quotient), quadrant << (WIDTH.of(r) - 1))
 }
 
 fn reduce(x: Expr<'_>) -> Angle<'_> {

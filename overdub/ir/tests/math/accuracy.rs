@@ -56,7 +56,7 @@ pub fn ln<T: Float>() {
     check::<T>(&inputs, |x| x.ln(), reference::ln, 1.0);
 }
 
-pub fn sin_and_cos<T: Float>() {
+pub fn trigonometric<T: Float>() {
     let mut random = Random::default();
     let mut inputs = random.in_each_binade::<T>();
     inputs.extend(random.many(1500, -10.0, 10.0));
@@ -68,6 +68,7 @@ pub fn sin_and_cos<T: Float>() {
     inputs.extend(exponents.map(|exponent| nearest_to_a_quadrant(exponent, T::DIGITS)));
     check::<T>(&inputs, |x| x.sin(), reference::sin, 1.0);
     check::<T>(&inputs, |x| x.cos(), reference::cos, 1.0);
+    check::<T>(&inputs, |x| x.tan(), reference::tan, 1.0);
 }
 
 #[test]
@@ -104,4 +105,90 @@ pub fn powf<T: Float>() {
         inputs.extend(around::<T>(threshold / 1.4f64.ln(), 10).map(|y| (1.4, y)));
     }
     check_pairs::<T>(inputs, |x, y| x.powf(y), reference::powf, 1.0);
+}
+
+pub fn exp2_and_exp_m1<T: Float>() {
+    let mut random = Random::default();
+    let [zero, _, overflow] = thresholds::<T>();
+    let mut inputs = random.in_each_binade::<T>();
+    inputs.extend(random.many(1000, -2.0, 2.0));
+    inputs.extend(random.many(500, -45.0, 45.0));
+    inputs.extend(random.many(500, zero / LN_2 - 5.0, overflow / LN_2 + 5.0));
+    inputs.extend(thresholds::<T>().into_iter().flat_map(|x| around::<T>(x, 10).chain(around::<T>(x / LN_2, 10))));
+    check::<T>(&inputs, |x| x.exp2(), reference::exp2, 1.0);
+    check::<T>(&inputs, |x| x.exp_m1(), reference::exp_m1, 1.0);
+}
+
+pub fn other_logarithms<T: Float>() {
+    let mut random = Random::default();
+    let signed = random.in_each_binade::<T>();
+    let mut inputs: Vec<f64> = signed.iter().map(|x| x.abs()).collect();
+    inputs.extend(random.many(1000, 0.25, 3.0));
+    inputs.extend([1.0, SQRT_2, FRAC_1_SQRT_2].into_iter().flat_map(|x| around::<T>(x, 20)));
+    check::<T>(&inputs, |x| x.log2(), reference::log2, 1.0);
+    check::<T>(&inputs, |x| x.log10(), reference::log10, 1.0);
+    let shifted = inputs.iter().map(|x| x - 1.0).chain(signed);
+    let inputs: Vec<f64> = shifted.filter(|&x| T::round_from(x).into() > -1.0).collect();
+    check::<T>(&inputs, |x| x.ln_1p(), reference::ln_1p, 1.0);
+}
+
+/// Numbers of magnitude under 1, which crowd near 0 and near ±1.
+fn fractions<T: Float>(random: &mut Random) -> Vec<f64> {
+    let mut inputs = random.in_each_binade::<T>();
+    inputs.extend(random.many(1500, -1.0, 1.0));
+    inputs.extend((1..T::DIGITS).map(|place| 1.0 - scale(random.between(0.5, 1.0), -place)).flat_map(|x| [x, -x]));
+    inputs.extend([-1.0, -0.5, 0.5, 1.0].into_iter().flat_map(|x| around::<T>(x, 10)));
+    inputs.retain(|&x| T::round_from(x).into().abs() < 1.0);
+    inputs
+}
+
+pub fn inverse_trigonometric<T: Float>() {
+    let mut inputs = fractions::<T>(&mut Random::default());
+    inputs.extend([-1.0, 1.0]);
+    check::<T>(&inputs, |x| x.asin(), reference::asin, 1.0);
+    check::<T>(&inputs, |x| x.acos(), reference::acos, 1.0);
+    let reciprocals = inputs.iter().map(|x| 1.0 / x).filter(|&x| T::round_from(x).into().is_finite());
+    let inputs: Vec<f64> = inputs.iter().copied().chain(reciprocals).collect();
+    check::<T>(&inputs, |x| x.atan(), |x| reference::atan2(x, 1.0), 1.0);
+}
+
+pub fn sinh_and_cosh<T: Float>() {
+    let mut random = Random::default();
+    let [.., overflow] = thresholds::<T>();
+    let mut inputs = random.in_each_binade::<T>();
+    inputs.extend(random.many(1000, -3.0, 3.0));
+    inputs.extend(random.many(500, -overflow - 2.0, overflow + 2.0));
+    inputs.extend([1.0, overflow, overflow + LN_2].into_iter().flat_map(|x| around::<T>(x, 10)));
+    check::<T>(&inputs, |x| x.sinh(), reference::sinh, 2.5);
+    check::<T>(&inputs, |x| x.cosh(), reference::cosh, 2.5);
+}
+
+pub fn inverse_hyperbolic<T: Float>() {
+    let mut random = Random::default();
+    check::<T>(&fractions::<T>(&mut random), |x| x.atanh(), reference::atanh, 2.5);
+    let mut inputs = random.in_each_binade::<T>();
+    inputs.extend(random.many(1000, -3.0, 3.0));
+    check::<T>(&inputs, |x| x.asinh(), reference::asinh, 2.5);
+    let inputs: Vec<f64> = inputs.iter().map(|x| 1.0 + x.abs()).collect();
+    check::<T>(&inputs, |x| x.acosh(), reference::acosh, 2.5);
+}
+
+pub fn cbrt<T: Float>() {
+    let mut random = Random::default();
+    let mut inputs = random.in_each_binade::<T>();
+    inputs.extend(random.many(1000, 1.0, 8.0));
+    check::<T>(&inputs, |x| x.cbrt(), reference::cbrt, 1.0);
+}
+
+pub fn atan2_and_hypot<T: Float>() {
+    let mut random = Random::default();
+    let sides = random.in_each_binade::<T>();
+    let mut inputs: Vec<_> = random.many(1000, -2.0, 2.0).into_iter().zip(random.many(1000, -2.0, 2.0)).collect();
+    for step in [0, 1, 20, sides.len() / 2] {
+        inputs
+            .extend(random.in_each_binade::<T>().into_iter().zip(sides[step..].iter().copied()).step_by(step % 3 + 1));
+    }
+    inputs.iter_mut().step_by(3).for_each(|(y, x)| std::mem::swap(y, x));
+    check_pairs::<T>(inputs.clone(), |y, x| y.atan2(x), reference::atan2, 1.0);
+    check_pairs::<T>(inputs, |y, x| y.hypot(x), reference::hypot, 1.0);
 }

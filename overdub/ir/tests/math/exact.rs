@@ -3,7 +3,7 @@
 use overdub_ir::{Expr, Math};
 
 use crate::harness::{Float, MODES, Random, around, run, same};
-use crate::reference::scale;
+use crate::reference::{self, Exact, scale};
 
 /// Each kind of number that C99 has a rule for, with both signs.
 fn special_values<T: Float>() -> Vec<T> {
@@ -37,15 +37,41 @@ pub fn special_cases_match_std<T: Float>() {
     check_special::<T>(|x| x.sin(), f64::sin);
     check_special::<T>(|x| x.cos(), f64::cos);
     check_special::<T>(|x| x.tanh(), f64::tanh);
+    check_special::<T>(|x| x.exp2(), f64::exp2);
+    check_special::<T>(|x| x.exp_m1(), f64::exp_m1);
+    check_special::<T>(|x| x.ln_1p(), f64::ln_1p);
+    check_special::<T>(|x| x.log2(), f64::log2);
+    check_special::<T>(|x| x.log10(), f64::log10);
+    check_special::<T>(|x| x.tan(), f64::tan);
+    check_special::<T>(|x| x.asin(), f64::asin);
+    check_special::<T>(|x| x.acos(), f64::acos);
+    check_special::<T>(|x| x.atan(), f64::atan);
+    check_special::<T>(|x| x.sinh(), f64::sinh);
+    check_special::<T>(|x| x.cosh(), f64::cosh);
+    check_special::<T>(|x| x.cbrt(), f64::cbrt);
+    // std's own formulas for these overflow and cancel, so it gives only the special results.
+    check_special::<T>(|x| x.asinh(), |x| ordinary_or_std(x, x.is_finite(), reference::asinh, f64::asinh));
+    check_special::<T>(|x| x.acosh(), |x| ordinary_or_std(x, x.is_finite() && x > 1.0, reference::acosh, f64::acosh));
+    check_special::<T>(|x| x.atanh(), |x| ordinary_or_std(x, x.abs() < 1.0, reference::atanh, f64::atanh));
 }
 
-pub fn special_powers_match_std<T: Float>() {
+fn ordinary_or_std(x: f64, is_in_domain: bool, truth: fn(f64) -> Exact, std: fn(f64) -> f64) -> f64 {
+    if is_in_domain && x != 0.0 { truth(x).rounded() } else { std(x) }
+}
+
+pub fn special_pairs_match_std<T: Float>() {
+    check_special_pairs::<T>(|x, y| x.powf(y), f64::powf);
+    check_special_pairs::<T>(|y, x| y.atan2(x), f64::atan2);
+    check_special_pairs::<T>(|x, y| x.hypot(y), f64::hypot);
+}
+
+fn check_special_pairs<T: Float>(function: for<'ir> fn(Expr<'ir>, Expr<'ir>) -> Expr<'ir>, std: fn(f64, f64) -> f64) {
     let values = special_values::<T>();
     let inputs: Vec<(T, T)> = values.iter().flat_map(|&x| values.iter().map(move |&y| (x, y))).collect();
     for math in MODES {
-        for (&(x, y), result) in inputs.iter().zip(run(math, &inputs, |x, y| x.powf(y))) {
-            let std = x.into().powf(y.into());
-            assert!(agrees(result, std), "{math:?}: {x:?}^{y:?} gives {result:?}, not {std}");
+        for (&(x, y), result) in inputs.iter().zip(run(math, &inputs, function)) {
+            let std = std(x.into(), y.into());
+            assert!(agrees(result, std), "{math:?}: ({x:?}, {y:?}) gives {result:?}, not {std}");
         }
     }
 }
@@ -57,6 +83,16 @@ pub fn exact_cases_are_exact<T: Float>() {
     };
     check(|x, _| x.exp(), 0.0, 0.0, 1.0);
     check(|x, _| x.cos(), 0.0, 0.0, 1.0);
+    check(|x, _| x.cosh(), 0.0, 0.0, 1.0);
+    check(|x, y| x.hypot(y), 5.0, -12.0, 13.0);
+    for exponent in [T::LEAST_EXPONENT, -1, 0, 10, T::MAX_EXPONENT - 1] {
+        check(|x, _| x.exp2(), exponent.into(), 0.0, scale(1.0, exponent));
+        check(|x, _| x.log2(), scale(1.0, exponent), 0.0, exponent.into());
+    }
+    for n in 0..=10 {
+        check(|x, _| x.log10(), 10u64.pow(n) as f64, 0.0, n.into());
+        check(|x, _| x.cbrt(), n.pow(3).into(), 0.0, n.into());
+    }
     for big in [20.0, 1e30, f64::INFINITY] {
         check(|x, _| x.tanh(), big, 0.0, 1.0);
         check(|x, _| x.tanh(), -big, 0.0, -1.0);

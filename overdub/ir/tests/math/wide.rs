@@ -14,6 +14,11 @@ impl Wide {
         let part_of_b = high - a;
         Wide { high, low: (a - (high - part_of_b)) + (b - part_of_b) }
     }
+
+    pub fn sqrt(self) -> Wide {
+        let guess = Wide::from(self.high.sqrt());
+        if self.high == 0.0 { guess } else { (guess + self / guess) * 0.5 }
+    }
 }
 
 impl From<f64> for Wide {
