@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use overdub_ir::{Builder, Expr, Overflow, Scalar, ScalarOp};
 
 use super::erased::identity;
+use super::numbers::{Outcome, method};
 
 /// A float method that can also be called by its path, as `f64::sin(x)`.
 pub(crate) struct FloatFunction {
@@ -46,18 +47,7 @@ impl FloatFunction {
 
     /// Emits the function on `operands`, which have its parameter types.
     pub fn emit<'ir>(&self, operands: &[Expr<'ir>]) -> Option<Expr<'ir>> {
-        let x = *operands.first()?;
-        Some(match self.name {
-            "recip" => 1.0 / x,
-            "is_nan" => x.ne(x),
-            "round" => {
-                // Adding a whole half would carry the number just under a half up to one.
-                let just_under_half =
-                    if self.ty == Scalar::F32 { 0.5_f32.next_down().into() } else { 0.5_f64.next_down() };
-                (x + x.like(just_under_half).copysign(x)).trunc()
-            }
-            name => return emit(op_named(name)?, operands),
-        })
+        scalar_method(self.ty, self.name, operands)
     }
 }
 
@@ -79,14 +69,10 @@ pub(crate) fn wrapping<T>(ir: &Builder, emit: impl FnOnce() -> T) -> T {
     emitted
 }
 
-/// Emits the integer method `name`, if it has IR.
-pub(crate) fn int_method<'ir>(name: &str, operands: &[Expr<'ir>]) -> Option<Expr<'ir>> {
-    match name.strip_prefix("wrapping_") {
-        None if matches!(name, "abs" | "min" | "max") => emit(op_named(name)?, operands),
-        Some(name @ ("add" | "sub" | "mul" | "shl" | "shr")) => {
-            let op = op_named(name)?;
-            wrapping(operands[0].builder(), || emit(op, operands))
-        }
+/// Emits the method `name`, if it has IR, takes `self` by value and returns a scalar.
+pub(crate) fn scalar_method<'ir>(owner: Scalar, name: &str, operands: &[Expr<'ir>]) -> Option<Expr<'ir>> {
+    match method(owner, name, operands).filter(|_| !name.contains("ascii"))? {
+        Outcome::Scalar(result) => Some(result),
         _ => None,
     }
 }

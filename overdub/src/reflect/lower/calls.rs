@@ -6,7 +6,7 @@ use overdub_ir::{self as ir, Access, Datum, Effects, Expr, Host, Op, Output, Pri
 
 use super::{Lowered, Lowerer, Operand};
 use crate::reflect::registry::Callee;
-use crate::reflect::std_functions::{FloatFunction, int_method};
+use crate::reflect::std_functions::{FloatFunction, scalar_method};
 use crate::reflect::syntax::{Kind, Node};
 use crate::reflect::witness::Unshadowed;
 
@@ -72,7 +72,7 @@ impl<'a> Lowerer<'a, '_> {
                 }
                 match FloatFunction::named(name, scalar) {
                     Some(function) => return self.float_function(function, &operands),
-                    None => scalar.is_int().then(|| int_method(name, &operands)).flatten(),
+                    None => scalar_method(scalar, name, &operands),
                 }
             }
             _ => None,
