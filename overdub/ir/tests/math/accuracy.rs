@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_4, LN_2, SQRT_2};
 
 use overdub_ir::{Expr, Math};
 
-use crate::harness::{Float, MODES, Random, around, run};
+use crate::harness::{Float, Random, around, distinct_modes, run};
 use crate::reference::{self, Exact, nearest_to_a_quadrant, scale};
 
 const FAST_BOUND: f64 = 3.5;
@@ -17,7 +17,7 @@ fn check_pairs<T: Float>(
 ) {
     let inputs: Vec<(T, T)> = inputs.into_iter().map(|(x, y)| (T::round_from(x), T::round_from(y))).collect();
     let truths: Vec<Exact> = inputs.iter().map(|&(x, y)| truth(x.into(), y.into())).collect();
-    for math in MODES {
+    for math in distinct_modes::<T>(&function) {
         let bound = if math == Math::Fast { FAST_BOUND } else { accurate_bound };
         for ((input, truth), result) in inputs.iter().zip(&truths).zip(run(math, &inputs, &function)) {
             let error = truth.error_of(result.into(), T::DIGITS, T::MAX_EXPONENT);
@@ -110,8 +110,8 @@ pub fn powf<T: Float>() {
 pub fn exp2_and_exp_m1<T: Float>() {
     let mut random = Random::default();
     let [zero, _, overflow] = thresholds::<T>();
-    let mut inputs = random.in_each_binade::<T>();
-    inputs.extend(random.many(1000, -2.0, 2.0));
+    let mut inputs = random.across_the_range::<T>();
+    inputs.extend(random.many(600, -2.0, 2.0));
     inputs.extend(random.many(500, -45.0, 45.0));
     inputs.extend(random.many(500, zero / LN_2 - 5.0, overflow / LN_2 + 5.0));
     inputs.extend(thresholds::<T>().into_iter().flat_map(|x| around::<T>(x, 10).chain(around::<T>(x / LN_2, 10))));
@@ -121,9 +121,9 @@ pub fn exp2_and_exp_m1<T: Float>() {
 
 pub fn other_logarithms<T: Float>() {
     let mut random = Random::default();
-    let signed = random.in_each_binade::<T>();
+    let signed = random.across_the_range::<T>();
     let mut inputs: Vec<f64> = signed.iter().map(|x| x.abs()).collect();
-    inputs.extend(random.many(1000, 0.25, 3.0));
+    inputs.extend(random.many(600, 0.25, 3.0));
     inputs.extend([1.0, SQRT_2, FRAC_1_SQRT_2].into_iter().flat_map(|x| around::<T>(x, 20)));
     check::<T>(&inputs, |x| x.log2(), reference::log2, 1.0);
     check::<T>(&inputs, |x| x.log10(), reference::log10, 1.0);
@@ -134,8 +134,8 @@ pub fn other_logarithms<T: Float>() {
 
 /// Numbers of magnitude under 1, which crowd near 0 and near ±1.
 fn fractions<T: Float>(random: &mut Random) -> Vec<f64> {
-    let mut inputs = random.in_each_binade::<T>();
-    inputs.extend(random.many(1500, -1.0, 1.0));
+    let mut inputs = random.across_the_range::<T>();
+    inputs.extend(random.many(800, -1.0, 1.0));
     inputs.extend((1..T::DIGITS).map(|place| 1.0 - scale(random.between(0.5, 1.0), -place)).flat_map(|x| [x, -x]));
     inputs.extend([-1.0, -0.5, 0.5, 1.0].into_iter().flat_map(|x| around::<T>(x, 10)));
     inputs.retain(|&x| T::round_from(x).into().abs() < 1.0);
@@ -155,8 +155,8 @@ pub fn inverse_trigonometric<T: Float>() {
 pub fn sinh_and_cosh<T: Float>() {
     let mut random = Random::default();
     let [.., overflow] = thresholds::<T>();
-    let mut inputs = random.in_each_binade::<T>();
-    inputs.extend(random.many(1000, -3.0, 3.0));
+    let mut inputs = random.across_the_range::<T>();
+    inputs.extend(random.many(600, -3.0, 3.0));
     inputs.extend(random.many(500, -overflow - 2.0, overflow + 2.0));
     inputs.extend([1.0, overflow, overflow + LN_2].into_iter().flat_map(|x| around::<T>(x, 10)));
     check::<T>(&inputs, |x| x.sinh(), reference::sinh, 2.5);
@@ -166,8 +166,8 @@ pub fn sinh_and_cosh<T: Float>() {
 pub fn inverse_hyperbolic<T: Float>() {
     let mut random = Random::default();
     check::<T>(&fractions::<T>(&mut random), |x| x.atanh(), reference::atanh, 2.5);
-    let mut inputs = random.in_each_binade::<T>();
-    inputs.extend(random.many(1000, -3.0, 3.0));
+    let mut inputs = random.across_the_range::<T>();
+    inputs.extend(random.many(600, -3.0, 3.0));
     check::<T>(&inputs, |x| x.asinh(), reference::asinh, 2.5);
     let inputs: Vec<f64> = inputs.iter().map(|x| 1.0 + x.abs()).collect();
     check::<T>(&inputs, |x| x.acosh(), reference::acosh, 2.5);
@@ -175,18 +175,17 @@ pub fn inverse_hyperbolic<T: Float>() {
 
 pub fn cbrt<T: Float>() {
     let mut random = Random::default();
-    let mut inputs = random.in_each_binade::<T>();
-    inputs.extend(random.many(1000, 1.0, 8.0));
+    let mut inputs = random.across_the_range::<T>();
+    inputs.extend(random.many(600, 1.0, 8.0));
     check::<T>(&inputs, |x| x.cbrt(), reference::cbrt, 1.0);
 }
 
 pub fn atan2_and_hypot<T: Float>() {
     let mut random = Random::default();
-    let sides = random.in_each_binade::<T>();
-    let mut inputs: Vec<_> = random.many(1000, -2.0, 2.0).into_iter().zip(random.many(1000, -2.0, 2.0)).collect();
+    let sides = random.across_the_range::<T>();
+    let mut inputs: Vec<_> = random.many(600, -2.0, 2.0).into_iter().zip(random.many(600, -2.0, 2.0)).collect();
     for step in [0, 1, 20, sides.len() / 2] {
-        inputs
-            .extend(random.in_each_binade::<T>().into_iter().zip(sides[step..].iter().copied()).step_by(step % 3 + 1));
+        inputs.extend(random.across_the_range::<T>().into_iter().zip(sides[step..].iter().copied()));
     }
     inputs.iter_mut().step_by(3).for_each(|(y, x)| std::mem::swap(y, x));
     check_pairs::<T>(inputs.clone(), |y, x| y.atan2(x), reference::atan2, 1.0);

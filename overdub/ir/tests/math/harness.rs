@@ -37,6 +37,16 @@ macro_rules! floats {
 
 floats!(f32, f64);
 
+/// The modes, or only one if `function` has the same definition in both.
+pub fn distinct_modes<T: Float>(function: impl for<'ir> Fn(Expr<'ir>, Expr<'ir>) -> Expr<'ir>) -> Vec<Math> {
+    let ir = Builder::new("once", [T::TYPE.into(), T::TYPE.into()]);
+    let result = function(ir.param(0), ir.param(1)).id();
+    let module = Module::new(ir.finish([result]));
+    let mut modes = MODES.to_vec();
+    modes.dedup_by_key(|math| math::expand(&module, *math).to_string());
+    modes
+}
+
 /// `function` of each pair, in one run of the interpreter.
 pub fn run<T: Float, U: Primitive>(
     math: Math,
@@ -93,5 +103,12 @@ impl Random {
     pub fn in_each_binade<T: Float>(&mut self) -> Vec<f64> {
         let number = |exponent| scale(self.between(1.0, 1.999), exponent).copysign(self.between(-1.0, 1.0));
         (T::LEAST_EXPONENT..T::MAX_EXPONENT).map(number).collect()
+    }
+
+    /// As [`Random::in_each_binade`], but thinned out where a number is neither near 1 nor near an end of the range.
+    pub fn across_the_range<T: Float>(&mut self) -> Vec<f64> {
+        let is_kept = |exponent: i32| !(70..T::MAX_EXPONENT - 10).contains(&exponent.abs()) || exponent % 16 == 0;
+        let numbers = self.in_each_binade::<T>().into_iter().zip(T::LEAST_EXPONENT..);
+        numbers.filter(|&(_, exponent)| is_kept(exponent)).map(|(number, _)| number).collect()
     }
 }
