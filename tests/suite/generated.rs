@@ -107,6 +107,8 @@ impl<'ir> Generator<'ir> {
             ScalarOp::Rem | ScalarOp::Div if !(op == ScalarOp::Div && ty.is_float()) && self.random.u8(..8) > 0 => {
                 return None;
             }
+            // There are many of these, and each expands to dozens of ops.
+            _ if op.is_math() && self.random.u8(..6) > 0 => return None,
             _ => vec![ty; op.arity()],
         };
         op.result_type(&types)?;

@@ -43,7 +43,7 @@ macro_rules! cases {
 fn each_refusal_points_at_its_cause() {
     let errors = cases! {
         x { 1.0 + unannotated(x[0]) } => 3.0;
-        x { x[0].cbrt().floor() } => 1.0;
+        x { x[0].classify() as u8 as f64 } => 4.0;
         x { x.iter().sum() } => 2.0;
         x { match x.len() { 0 => 0.0, _ => 1.0 } } => 1.0;
         x { let pair = (x[0], 1.0); pair.0 } => 2.0;

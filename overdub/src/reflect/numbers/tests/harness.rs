@@ -129,7 +129,11 @@ pub fn catch<R>(call: impl FnOnce() -> R) -> Result<R, String> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let default = panic::take_hook();
-        panic::set_hook(Box::new(move |info| IS_EXPECTED.get().then_some(()).unwrap_or_else(|| default(info))));
+        panic::set_hook(Box::new(move |info| {
+            if !IS_EXPECTED.get() {
+                default(info);
+            }
+        }));
     });
     IS_EXPECTED.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(call));
