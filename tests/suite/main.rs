@@ -9,6 +9,7 @@ mod failures;
 mod generated;
 mod handles;
 mod ir_text;
+mod limits;
 mod math;
 mod memory;
 mod operators;

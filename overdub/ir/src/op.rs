@@ -115,6 +115,18 @@ macro_rules! ops {
                 }
             }
 
+            /// The meaning of a scalar op, given the value of each operand.
+            pub(crate) fn apply(
+                &self,
+                get: impl Fn(Value) -> Literal,
+                overflow: Overflow,
+            ) -> Option<Result<Literal, Fault>> {
+                match *self {
+                    $(Op::$variant($($operand),+) => Some(ScalarOp::$variant.apply(&[$(get($operand)),+], overflow)),)*
+                    _ => None,
+                }
+            }
+
             fn scalar_operands_mut(&mut self) -> SmallVec<[&mut Value; 4]> {
                 match self {
                     $(Op::$variant($($operand),+) => smallvec![$($operand),+],)*

@@ -90,6 +90,10 @@ pub struct Backends {
 
 impl Backends {
     pub fn new<S: Signature>(program: &Program<S>, math: Math) -> Backends {
+        Backends::of_widths(program, math, widths())
+    }
+
+    pub fn of_widths<S: Signature>(program: &Program<S>, math: Math, widths: &[Vectors]) -> Backends {
         let program = program.cast::<Untyped>();
         let compile = |&width| {
             (
@@ -101,7 +105,7 @@ impl Backends {
         };
         Backends {
             interpreter: program.interpret().unwrap().math(math),
-            compiled: widths().iter().map(compile).collect(),
+            compiled: widths.iter().map(compile).collect(),
             program,
         }
     }

@@ -1,5 +1,7 @@
 //! Slices that touch an inaccessible page, so that a stray access kills the test.
 
+use std::cell::RefCell;
+
 use overdub::ir::{Argument, Literal, Primitive, Scalar};
 use region::{Allocation, Protection};
 
@@ -10,8 +12,25 @@ pub enum Edge {
     End,
 }
 
+thread_local! {
+    /// Guarded pages that are not in use. Mapping them takes longer than most calls.
+    static IDLE: RefCell<Vec<Allocation>> = const { RefCell::new(Vec::new()) };
+}
+
+/// `usable` bytes between two inaccessible pages.
+fn guarded_pages(usable: usize) -> Allocation {
+    let page = region::page::size();
+    let fits = |pages: &Allocation| pages.len() == usable + 2 * page;
+    IDLE.with_borrow_mut(|idle| Some(idle.swap_remove(idle.iter().position(fits)?))).unwrap_or_else(|| {
+        let pages = region::alloc(usable + 2 * page, Protection::NONE).unwrap();
+        // SAFETY: the middle pages belong to this allocation.
+        unsafe { region::protect(pages.as_ptr::<u8>().add(page), usable, Protection::READ_WRITE).unwrap() };
+        pages
+    })
+}
+
 pub struct Guarded {
-    _pages: Allocation,
+    pages: Option<Allocation>,
     start: *mut u8,
     element: Scalar,
     len: usize,
@@ -21,16 +40,13 @@ impl Guarded {
     pub fn new(element: Scalar, items: &[Literal], edge: Edge) -> Guarded {
         let (page, size) = (region::page::size(), element.bytes() as usize);
         let usable = (items.len() * size).next_multiple_of(page).max(page);
-        let mut pages = region::alloc(usable + 2 * page, Protection::NONE).unwrap();
+        let mut pages = guarded_pages(usable);
         let first = pages.as_mut_ptr::<u8>().wrapping_add(page);
         let start = if matches!(edge, Edge::Start) { first } else { first.wrapping_add(usable - items.len() * size) };
         let bytes: Vec<u8> = items.iter().flat_map(|item| item.bits().to_le_bytes().into_iter().take(size)).collect();
-        // SAFETY: the middle pages belong to this allocation, and the bytes fit them.
-        unsafe {
-            region::protect(first, usable, Protection::READ_WRITE).unwrap();
-            start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        }
-        Guarded { _pages: pages, start, element, len: items.len() }
+        // SAFETY: the middle pages are writable, and the bytes fit them.
+        unsafe { start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Guarded { pages: Some(pages), start, element, len: items.len() }
     }
 
     pub fn argument(&mut self, is_mutable: bool) -> Argument<'_> {
@@ -51,5 +67,11 @@ impl Guarded {
     pub fn items(&mut self) -> Vec<Literal> {
         let Argument::Slice(slice) = self.argument(false) else { unreachable!("the argument is a shared slice") };
         (0..).map_while(|index| slice.get(index)).collect()
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        IDLE.with_borrow_mut(|idle| idle.extend(self.pages.take()));
     }
 }

@@ -3,6 +3,7 @@
 pub mod backends;
 pub mod guarded;
 pub mod native;
+pub mod shapes;
 pub mod values;
 
 use std::io::Write;

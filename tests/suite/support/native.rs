@@ -8,7 +8,7 @@ use overdub::ir::{Argument, Datum, Literal, Primitive};
 use overdub::passes::{CommonSubexpressions, DeadCode, Fold, Hoist, Inline, MergeBranches};
 use overdub::{Interpreter, Math, Pass, Program, Signature, Untyped};
 
-use super::backends::{Backends, Input, Outcome, difference, failure, observe};
+use super::backends::{Backends, Input, Outcome, difference, failure, observe, widths};
 use super::guarded::Edge;
 use super::values::canonical;
 
@@ -58,6 +58,13 @@ impl Everywhere {
         let variants =
             variants.into_iter().map(|(name, variant)| (name, variant.interpret().unwrap().math(math))).collect();
         Everywhere { backends: Backends::new(&program, math), variants }
+    }
+
+    /// One width and one pass, which take turns as `turn` grows. Compiling runs most passes in any case.
+    pub fn in_turns(program: &Program, math: Math, turn: usize) -> Everywhere {
+        let (width, pass) = (widths()[turn % widths().len()], EXACT_PASSES[turn / widths().len() % EXACT_PASSES.len()]);
+        let variant = (pass.name().to_owned(), program.apply(pass).unwrap().interpret().unwrap().math(math));
+        Everywhere { backends: Backends::of_widths(program, math, &[width]), variants: vec![variant] }
     }
 
     #[track_caller]

@@ -67,7 +67,9 @@ impl<'a> Frame<'a> {
     }
 
     fn get(&self, values: &[Value]) -> Cells {
-        values.iter().map(|value| self.values[value.index()].clone()).collect()
+        let mut cells = Cells::new();
+        values.iter().for_each(|value| cells.push(self.values[value.index()].clone()));
+        cells
     }
 
     fn set(&mut self, values: &[Value], cells: Cells) {
@@ -95,6 +97,25 @@ impl<'a> Frame<'a> {
         let inst = self.current().expect("an instruction is running");
         self.set(self.function.results(inst), results);
         self.cursors.last_mut().expect("a region is running").1 += 1;
+    }
+
+    /// Runs instructions for as long as they only compute a scalar from scalars, as most do.
+    fn run_scalar_ops(&mut self) -> Result<()> {
+        let (function, cursor) = (self.function, self.cursors.len() - 1);
+        let (region, start) = self.cursors[cursor];
+        for &inst in &function.insts(region)[start..] {
+            let result = match *function.op(inst) {
+                Op::Const(literal) => literal,
+                Op::Cast(value, to) => self.literal(value).cast(to),
+                ref op => match op.apply(|operand| self.literal(operand), function.overflow(inst)) {
+                    Some(result) => result.map_err(|fault| Error::from(fault).at(function.location(inst)))?,
+                    None => break,
+                },
+            };
+            self.values[function.results(inst)[0].index()] = Cell::Scalar(result);
+            self.cursors[cursor].1 += 1;
+        }
+        Ok(())
     }
 
     fn run_for_pass(&mut self, index: Literal, end: Value, body: Region, mut carried: Cells) {
@@ -131,6 +152,7 @@ impl<'a> Machine<'a, '_, '_> {
     fn run(&mut self) -> Result<Cells> {
         loop {
             let function = self.frame().function;
+            self.frame().run_scalar_ops()?;
             if let Some(inst) = self.frame().current() {
                 self.step(function, inst).map_err(|error| error.at(function.location(inst)))?;
             } else if let Some(results) = self.frame().leave() {
@@ -181,18 +203,12 @@ impl<'a> Machine<'a, '_, '_> {
         Ok(())
     }
 
-    /// Runs an op that has no regions and calls nothing.
+    /// Runs an op on tuples or memory, or an assertion.
     fn evaluate(&mut self, function: &Function, inst: Inst, operands: &[Cell]) -> Result<Option<Cell>> {
         let op = function.op(inst);
-        if let Some(op) = op.scalar() {
-            let literals: SmallVec<[Literal; 3]> = operands.iter().map(Cell::literal).collect();
-            return Ok(Some(Cell::Scalar(op.apply(&literals, function.overflow(inst))?)));
-        }
         let memory = &mut self.memory;
         let element = |array: &Value| function.ty(*array).element().expect("the module was verified");
         Ok(Some(match (op, operands) {
-            (Op::Const(literal), []) => Cell::Scalar(*literal),
-            (Op::Cast(_, to), [value]) => Cell::Scalar(value.literal().cast(*to)),
             (Op::Placeholder(ty), []) => Cell::placeholder(ty),
             (Op::Tuple(_), fields) => Cell::Tuple(fields.into()),
             (Op::Field(_, field), [Cell::Tuple(fields)]) => fields[*field as usize].clone(),
