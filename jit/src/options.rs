@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use overdub_ir::{Error, ErrorKind, Math, Result};
 
-/// The vector instructions that loops use. The choice never changes a result.
+/// The vector instructions that loops use. The choice changes no result but that of a float reduction
+/// under [`Math::Fast`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Vectors {

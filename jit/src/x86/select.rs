@@ -340,7 +340,13 @@ impl Selection {
         // The permutation is of 32-bit parts, two to a wide lane.
         let (last, is_wide) = (u64::from(self.lanes()) - 1, self.has_wide_lanes());
         let order = self.constant(|lane| if is_wide { (last - lane) * 0x2_0000_0002 + (1 << 32) } else { last - lane });
-        self.vector(self.untyped(M0F38, 0x36), Form::Binary(Fold::Last), &[order, value])
+        // Repeating a lane from memory would repeat only such a part.
+        let is_stream = matches!(self.registers[value].home, Some(Memory::Stream { .. }));
+        self.vector(
+            self.untyped(M0F38, 0x36),
+            Form::Binary(if is_stream { Fold::Last } else { Fold::Never }),
+            &[order, value],
+        )
     }
 
     fn zero_extension(&self, bytes: u32) -> Opcode {
