@@ -1,13 +1,14 @@
 //! The passes that every compilation runs.
 
 use overdub_ir::{ErrorKind, Math, Module, Pass, Result, math, remove_dead_code, verify};
-use overdub_passes::{CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches};
+use overdub_passes::{CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll};
 
 use crate::unroll_recursion::UnrollRecursion;
 
 /// Prepares a verified module for code generation. Math ops remain only under [`Math::Std`].
 pub fn optimise(module: &Module, math: Math) -> Result<Module> {
-    let mut module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Fold, &CommonSubexpressions])?;
+    let module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll])?;
+    let mut module = run(&module, &[&RemoveTemporaries, &CommonSubexpressions])?;
     // Before the math functions expand, since their accuracy rests on each rounding.
     if math == Math::Fast {
         module = run(&module, &[&FastMath])?;

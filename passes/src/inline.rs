@@ -77,7 +77,7 @@ impl Transform for Inliner<'_> {
     }
 }
 
-fn depth(function: &Function, region: Region) -> usize {
+pub(crate) fn depth(function: &Function, region: Region) -> usize {
     let inner = function.insts(region).iter().flat_map(|&inst| function.op(inst).regions());
     inner.map(|region| 1 + depth(function, region)).max().unwrap_or(0)
 }

@@ -4,22 +4,36 @@
 //! of effects exactly.
 #![forbid(unsafe_code)]
 
+mod buffers;
 mod common_subexpressions;
 mod fast_math;
 mod fold;
+mod fuse;
 mod hoist;
 mod inline;
 mod merge_branches;
+mod originals;
+mod param;
 mod slice_io;
+mod specialise;
 
+pub use buffers::RemoveBuffers;
 pub use common_subexpressions::CommonSubexpressions;
 pub use fast_math::FastMath;
-pub use fold::Fold;
+pub use fold::{Fold, Unroll};
+pub use fuse::{Fuse, RemoveTemporaries};
 pub use hoist::Hoist;
 pub use inline::Inline;
 pub use merge_branches::MergeBranches;
 use overdub_ir::{Module, Pass, Result, remove_dead_code};
+pub use param::Param;
 pub use slice_io::{SlicedModule, slice_io};
+pub use specialise::Specialise;
+
+/// Runs built-in passes in turn, with dead code removed after each.
+fn run_all(module: &Module, passes: &[&dyn Pass]) -> Result<Module> {
+    passes.iter().try_fold(module.clone(), |module, pass| Ok(remove_dead_code(&pass.run(&module)?)))
+}
 
 /// Removes what no result or effect depends on. `apply` does this after every pass.
 #[derive(Clone, Copy, Debug)]

@@ -222,6 +222,12 @@ impl Data {
     pub fn scalars(&self) -> impl Iterator<Item = Literal> {
         Slice::Tuples(Packed { element: self.element(), bytes: self.as_bytes() }).leaves().map(|(_, value)| value)
     }
+
+    /// Every scalar of the element at `index`, if there is one.
+    pub fn scalars_at(&self, index: usize) -> Option<impl Iterator<Item = Literal>> {
+        let bytes = self.as_bytes().chunks_exact(self.element().size() as usize).nth(index)?;
+        Some(Slice::Tuples(Packed { element: self.element(), bytes }).leaves().map(|(_, value)| value))
+    }
 }
 
 impl From<Array> for Data {

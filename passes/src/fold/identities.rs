@@ -8,7 +8,7 @@ pub(super) fn apply(ir: &Builder, op: &Op) -> Option<Value> {
         Some(Scalar::Bool) => boolean(ir, op),
         Some(ty) if ty.is_int() => integer(ir, op, ty),
         Some(ty) if ty.is_float() => float(ir, op, ty),
-        _ => structural(ir, op),
+        _ => super::views::apply(ir, op),
     }
     .or_else(|| match *op {
         Op::Cast(value, to) if first == Some(to) => Some(value),
@@ -24,6 +24,7 @@ fn boolean(ir: &Builder, op: &Op) -> Option<Value> {
             Op::Not(inner) => Some(inner),
             _ => None,
         },
+        Op::And(a, b) | Op::Or(a, b) if a == b => Some(a),
         Op::And(a, b) | Op::Or(a, b) => {
             let deciding = matches!(op, Op::Or(..));
             [(a, b), (b, a)]
@@ -37,7 +38,7 @@ fn boolean(ir: &Builder, op: &Op) -> Option<Value> {
             (_, Some(false), Some(true)) => (!ir.value(condition)).id(),
             (_, Some(true), _) => (ir.value(condition) | b).id(),
             (_, _, Some(false)) => (ir.value(condition) & a).id(),
-            _ => return None,
+            _ => return select_chain(ir, condition, a, b),
         }),
         _ => None,
     }
@@ -59,6 +60,12 @@ fn integer(ir: &Builder, op: &Op, ty: Scalar) -> Option<Value> {
         }
         Op::Mul(a, b) if known(a) == Some(1) => Some(b),
         Op::Mul(a, b) | Op::Div(a, b) if known(b) == Some(1) => Some(a),
+        Op::Mul(a, b) | Op::And(a, b) => [a, b].into_iter().find(|&zero| known(zero) == Some(0)),
+        Op::Min(a, b) | Op::Max(a, b) if a == b => Some(a),
+        Op::Sub(a, b) if a == b => Some(ir.value(a).like(0).id()),
+        Op::Eq(a, b) | Op::Le(a, b) | Op::Ge(a, b) if a == b => Some(ir.emit_literal(true).id()),
+        Op::Ne(a, b) | Op::Lt(a, b) | Op::Gt(a, b) if a == b => Some(ir.emit_literal(false).id()),
+        Op::Eq(a, b) | Op::Ne(a, b) => tag_test(ir, a, b, matches!(op, Op::Eq(..))),
         Op::Div(a, b) => {
             let shift = power_of_two(b)?.trailing_zeros();
             wrapping(Op::Shr(a, ir.emit_literal(shift).id()))
@@ -101,10 +108,26 @@ fn exact_reciprocal(divisor: f64, ty: Scalar) -> Option<f64> {
     (is_power_of_two && Literal::from_float(ty, reciprocal).as_float() == Some(reciprocal)).then_some(reciprocal)
 }
 
-fn structural(ir: &Builder, op: &Op) -> Option<Value> {
-    match (op, ir.definition(*op.operands().first()?)?) {
-        (Op::Field(_, field), Op::Tuple(fields)) => Some(fields[*field as usize]),
-        (Op::Len(_), Op::Share(view)) => Some(ir.value(view).length().id()),
-        _ => None,
-    }
+/// `left == right`, where one is a constant and the other a choice between constants, as the tag of an enum is.
+fn tag_test(ir: &Builder, left: Value, right: Value, is_equal: bool) -> Option<Value> {
+    let (Op::Select(condition, a, b), wanted) = (ir.definition(left)?, ir.literal(right)?) else { return None };
+    Some(match [ir.literal(a)?, ir.literal(b)?].map(|tag| (tag == wanted) == is_equal) {
+        [true, false] => condition,
+        [false, true] => (!ir.value(condition)).id(),
+        [both, _] => ir.emit_literal(both).id(),
+    })
+}
+
+/// Shortens a chain of selects that asks the same question twice.
+fn select_chain(ir: &Builder, condition: Value, a: Value, b: Value) -> Option<Value> {
+    let decided = |value, arm: usize| match ir.definition(value) {
+        Some(Op::Select(inner, a, b)) if inner == condition => [a, b][arm],
+        _ => value,
+    };
+    let shorter = match (ir.definition(condition), decided(a, 0), decided(b, 1)) {
+        (_, new_a, new_b) if (new_a, new_b) != (a, b) => Op::Select(condition, new_a, new_b),
+        (Some(Op::Not(inverse)), ..) => Op::Select(inverse, b, a),
+        _ => return None,
+    };
+    Some(boolean(ir, &shorter).unwrap_or_else(|| ir.emit(shorter).id()))
 }

@@ -1,8 +1,14 @@
 mod identities;
+mod unroll;
+mod views;
 
 use overdub_ir::{
-    Builder, Copier, Function, Inst, Literal, Module, Op, Overflow, Pass, Region, Result, Transform, Value, Values,
+    Builder, Callee, Copier, Function, FunctionId, Inst, Literal, Module, Op, Overflow, Pass, Region, Result,
+    Transform, Value, Values,
 };
+
+pub(crate) use self::unroll::Unrolling;
+use crate::originals::Originals;
 
 /// Computes what is known at compile time: ops on constants, exact identities, and branches that are decided or
 /// trivial.
@@ -18,28 +24,68 @@ impl Pass for Fold {
     }
 
     fn run(&self, module: &Module) -> Result<Module> {
-        Ok(module.map(|_, function| function.transform(&mut Folder)))
+        Ok(fold(module, |_| Unrolling::NONE))
     }
 }
 
-struct Folder;
+/// [`Fold`], which also writes out short loops with constant bounds, so that their indices become constants.
+#[derive(Clone, Copy, Debug)]
+pub struct Unroll;
 
-impl Transform for Folder {
+impl Pass for Unroll {
+    fn name(&self) -> &str {
+        "unroll"
+    }
+
+    fn run(&self, module: &Module) -> Result<Module> {
+        Ok(fold(module, |_| Unrolling::SHORT))
+    }
+}
+
+pub(crate) fn fold(module: &Module, unrolling: impl Fn(FunctionId) -> Unrolling) -> Module {
+    let originals = &module.functions().map(|(_, function)| Originals::new(function)).collect::<Vec<_>>();
+    module.map(|id, function| {
+        let (counters, calls) = Default::default();
+        function.transform(&mut Folder { module, originals, id, unrolling: unrolling(id), counters, depth: 0, calls })
+    })
+}
+
+struct Folder<'a> {
+    module: &'a Module,
+    originals: &'a [Originals],
+    /// The function being read.
+    id: FunctionId,
+    unrolling: Unrolling,
+    /// The counter and end of each loop around the current instruction.
+    counters: Vec<(Value, Value)>,
+    /// How many branches and loops are around it.
+    depth: usize,
+    /// The calls being written out, each with the depth where it was made.
+    calls: Vec<(FunctionId, usize)>,
+}
+
+impl Transform for Folder<'_> {
     fn inst(&mut self, copier: &Copier<'_>, inst: Inst) -> Option<Values> {
         let ir = copier.builder();
         match copier.op(inst) {
             Op::If(condition, then, otherwise) => Some(self.branch(copier, inst, condition, [then, otherwise])),
             Op::For { start, end, carried, .. } if is_empty_range(ir, start, end) => Some(carried),
-            Op::For { carried, body, .. } | Op::Loop { carried, body } => {
-                self.unchanged_carried(copier, inst, &carried, body)
-            }
+            Op::For { start, end, carried, body } => self
+                .unroll_for(copier, [start, end], &carried, body)
+                .or_else(|| Some(self.keep_loop(copier, inst, Some(end), body))),
+            Op::Loop { carried, body } => self
+                .unroll_loop(copier, inst, &carried, body)
+                .or_else(|| Some(self.keep_loop(copier, inst, None, body))),
+            Op::Call(Callee::Function(callee), arguments) => self.unroll_call(ir, callee.id(), &arguments),
             Op::Assert(holds, _) if ir.literal(holds) == Some(true.into()) => Some(Values::new()),
+            Op::Drop(handle) if matches!(ir.definition(handle), Some(Op::Placeholder(_))) => Some(Values::new()),
+            Op::Lt(index, end) if self.counters.contains(&(index, end)) => Some(ir.push(Op::Const(true.into()))),
             op => simplify(ir, &op, copier.source().overflow(inst)).map(|value| [value].into_iter().collect()),
         }
     }
 }
 
-impl Folder {
+impl Folder<'_> {
     fn branch(&mut self, copier: &Copier<'_>, inst: Inst, condition: Value, arms: [Region; 2]) -> Values {
         let (source, ir) = (copier.source(), copier.builder());
         if let Some(known) = ir.literal(condition) {
@@ -57,6 +103,7 @@ impl Folder {
         }
         // Inside an arm, the condition is a constant.
         let old_condition = source.op(inst).operands();
+        self.depth += 1;
         let [(then, then_yields), (otherwise, otherwise_yields)] = [true, false].map(|holds| {
             let mut yields = Values::new();
             let region = ir.region([], |_| {
@@ -66,6 +113,7 @@ impl Folder {
             });
             (region, yields)
         });
+        self.depth -= 1;
         copier.bind(&old_condition, &[condition]);
         // Decided results go before the branch, so that it stays last in its region and a back end can thread jumps
         // through it.
@@ -82,32 +130,29 @@ impl Folder {
             .collect()
     }
 
-    /// Uses the initial value wherever a loop carries one round unchanged.
-    fn unchanged_carried(
-        &mut self,
-        copier: &Copier<'_>,
-        inst: Inst,
-        carried: &[Value],
-        body: Region,
-    ) -> Option<Values> {
-        let source = copier.source();
-        let (params, yields) = (source.params(body), source.yields(body));
-        let (first_param, first_yield) = (params.len() - carried.len(), yields.len() - carried.len());
-        let is_unchanged = |place: usize| params[first_param + place] == yields[first_yield + place];
-        if !(0..carried.len()).any(is_unchanged) {
-            return None;
-        }
+    /// Copies a loop, and uses the initial value wherever it carries one round unchanged.
+    fn keep_loop(&mut self, copier: &Copier<'_>, inst: Inst, end: Option<Value>, body: Region) -> Values {
+        let (source, originals) = (copier.source(), &self.originals[self.id.index()]);
+        let idle =
+            source.merges(inst).map(|merge| originals.is_idle(merge.result).then(|| copier.get(merge.inputs[0])));
+        let idle: Vec<Option<Value>> = idle.collect();
         let bypass = |values: &mut [Value]| {
-            (0..carried.len()).filter(|&place| is_unchanged(place)).for_each(|place| values[place] = carried[place])
+            values.iter_mut().rev().zip(idle.iter().rev()).for_each(|(value, idle)| *value = idle.unwrap_or(*value));
         };
-        let body = copier.builder().region(params.iter().map(|&param| source.ty(param).clone()), |params| {
-            let mut arguments = params.to_vec();
-            bypass(&mut arguments[first_param..]);
-            copier.splice(body, &arguments, self)
-        });
-        let mut results = copier.builder().push(copier.op(inst).map_regions(|_| body));
+        let (op, outer) = (copier.op(inst), self.counters.len());
+        self.depth += 1;
+        let body =
+            copier.builder().region(source.params(body).iter().map(|&param| source.ty(param).clone()), |params| {
+                self.counters.extend(end.map(|end| (params[0], end)));
+                let mut arguments = params.to_vec();
+                bypass(&mut arguments);
+                copier.splice(body, &arguments, self)
+            });
+        self.depth -= 1;
+        self.counters.truncate(outer);
+        let mut results = copier.builder().push(op.map_regions(|_| body));
         bypass(&mut results);
-        Some(results)
+        results
     }
 }
 

@@ -1,11 +1,14 @@
 //! The oracle: the function as rustc compiled it.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use overdub::ir::{Argument, Datum, Literal, Primitive};
-use overdub::passes::{CommonSubexpressions, DeadCode, Fold, Hoist, Inline, MergeBranches};
+use overdub::passes::{
+    CommonSubexpressions, DeadCode, Fold, Fuse, Hoist, Inline, MergeBranches, RemoveBuffers, RemoveTemporaries, Unroll,
+};
 use overdub::{Interpreter, Math, Pass, Program, Signature, Untyped};
 
 use super::backends::{Backends, Input, Outcome, difference, failure, observe, widths};
@@ -34,8 +37,18 @@ pub fn catch<R>(call: impl FnOnce() -> R) -> Result<R, (String, String)> {
     result.map_err(|_| caught.unwrap())
 }
 
-pub const EXACT_PASSES: [&(dyn Pass + Sync); 6] =
-    [&Inline, &Fold, &CommonSubexpressions, &DeadCode, &Hoist, &MergeBranches];
+pub const EXACT_PASSES: [&(dyn Pass + Sync); 10] = [
+    &Inline,
+    &Fold,
+    &CommonSubexpressions,
+    &DeadCode,
+    &Hoist,
+    &MergeBranches,
+    &Unroll,
+    &RemoveBuffers,
+    &RemoveTemporaries,
+    &Fuse,
+];
 
 /// A program on every back end, and on the interpreter after each pass and after a trip through text.
 pub struct Everywhere {
@@ -46,9 +59,11 @@ pub struct Everywhere {
 impl Everywhere {
     pub fn new<S: Signature>(program: &Program<S>, math: Math) -> Everywhere {
         let program = program.cast::<Untyped>();
-        let mut variants: Vec<_> =
-            EXACT_PASSES.iter().map(|pass| (pass.name().to_owned(), program.apply(pass).unwrap())).collect();
         let text = program.to_string();
+        // Most passes leave most programs alone, and the interpreter is slow.
+        let mut seen = HashSet::from([text.clone()]);
+        let variants = EXACT_PASSES.iter().map(|pass| (pass.name().to_owned(), program.apply(pass).unwrap()));
+        let mut variants: Vec<_> = variants.filter(|(_, variant)| seen.insert(variant.to_string())).collect();
         let parsed = Program::new(text.parse().unwrap_or_else(|error| panic!("{error}\n{text}"))).unwrap();
         assert_eq!(parsed.to_string(), text);
         // Text doesn't carry the code of host functions.
