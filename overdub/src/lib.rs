@@ -28,6 +28,7 @@
 //! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on
 //! what an annotated function does**. A context can replace any annotated function, and a pass can change it.
 
+mod analysis;
 #[cfg(feature = "jit")]
 mod broadcast;
 mod context;
@@ -38,26 +39,31 @@ mod reflect;
 mod signature;
 #[cfg(feature = "jit")]
 mod sliced;
+mod split;
 
+pub use analysis::BackwardSlice;
 #[cfg(feature = "jit")]
 pub use broadcast::{Broadcast, Operand, Operands, SlicedBroadcast, broadcast};
 pub use context::Context;
 #[cfg(feature = "jit")]
 pub use handle::{Jit, jit};
 pub use overdub_ir as ir;
-pub use overdub_ir::{Callback, Error, ErrorKind, Location, Math, Op, Pass, Result, Rewrite};
+pub use overdub_ir::{Callback, Error, ErrorKind, HostCall, Location, Math, ModulePass, Op, Pass, Result, Rewrite};
 #[cfg(feature = "jit")]
 pub use overdub_jit::{LoopReport, Obstacle, Options, Vectors};
 pub use overdub_macros::{context, overdub};
 pub use overdub_passes as passes;
+pub use overdub_passes::{Criterion, ForwardSlice, Listing, SplitMode};
 pub use program::{Interpreter, Program, reflect};
 pub use signature::{Arg, Func, Ret, Signature, Untyped};
 #[cfg(feature = "jit")]
 pub use sliced::{Sliced, slice_io};
+pub use split::Halves;
 
 /// The names that most uses need.
 pub mod prelude {
-    pub use crate::{Context, Op, Pass, Rewrite, overdub, reflect};
+    pub use crate::passes::{Fuse, Specialise};
+    pub use crate::{Context, Criterion, ModulePass, Op, Pass, Rewrite, SplitMode, overdub, reflect};
     #[cfg(feature = "jit")]
     pub use crate::{broadcast, jit, slice_io};
 }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use overdub_ir::{Argument, Array, Callback, Datum, Output, Result};
+use overdub_ir::{Argument, Callback, Datum, HostCall, Output, Result};
 use overdub_jit::{Executable, LoopReport, Options, Vectors};
+use overdub_passes::{Split, SplitMode};
 
 use crate::signature::with_arities;
-use crate::{Arg, Func, Program, Ret, Signature, reflect};
+use crate::{Arg, Func, Halves, Program, Ret, Signature, reflect};
 
 /// Compiles an annotated function with its printing moved into a callback.
 ///
@@ -38,16 +39,28 @@ impl<S: Signature> Program<S> {
 
     /// Compiles the program with its IO moved into a callback.
     pub fn slice_io_with(&self, options: Options) -> Result<Sliced<S>> {
-        self.check_signature()?;
-        let halves = overdub_passes::slice_io(&self.module)?;
-        let compute = Arc::new(Executable::compile(&halves.compute, options)?);
-        let replay = Arc::new(Executable::compile(&halves.replay, options.vectors(Vectors::Off))?);
-        Ok(Sliced { compute, replay, signature: PhantomData })
+        self.split_io(SplitMode::Capture)?.jit_with(options)
     }
 }
 
-/// A compiled function that returns its IO as a [`Callback`] instead of doing it.
+impl<S: Signature> Halves<S> {
+    /// Compiles both halves with the default [`Options`].
+    pub fn jit(&self) -> Result<Sliced<S>> {
+        self.jit_with(Options::new())
+    }
+
+    /// Compiles both halves. [`Options::strict`] applies to the function only.
+    pub fn jit_with(&self, options: Options) -> Result<Sliced<S>> {
+        self.whole.check_signature()?;
+        let compute = Arc::new(Executable::compile(self.split.function(), options)?);
+        let replay = Arc::new(Executable::compile(self.split.callback(), options.vectors(Vectors::Off).strict(false))?);
+        Ok(Sliced { split: self.split.clone(), compute, replay, signature: PhantomData })
+    }
+}
+
+/// A compiled function that returns its IO, or whatever was split off it, as a [`Callback`].
 pub struct Sliced<S> {
+    split: Arc<Split>,
     compute: Arc<Executable>,
     replay: Arc<Executable>,
     signature: PhantomData<S>,
@@ -59,17 +72,21 @@ impl<S> Sliced<S> {
         self.compute.loops()
     }
 
+    /// The host calls that stay in the function. Those that may do IO do it before the callback's.
+    pub fn host_calls(&self) -> Vec<HostCall> {
+        self.split.host_calls()
+    }
+
     /// Runs the function on arguments that are checked at run time.
     ///
     /// # Errors
     /// If the function fails, [`Error::take_io`](crate::Error::take_io) gives the IO from before the failure.
     pub fn call_untyped(&self, arguments: &mut [Argument<'_>]) -> Result<(Vec<Datum>, Callback)> {
-        let mut log = Array::U64(Vec::new());
-        let mut arguments: Vec<_> =
-            arguments.iter_mut().map(Argument::reborrow).chain([Argument::Buffer(&mut log)]).collect();
+        let mut log = self.split.new_log();
+        let mut arguments: Vec<_> = arguments.iter_mut().map(Argument::reborrow).chain(log.for_function()).collect();
         let outcome = self.compute.call(&mut arguments, &mut Output::Standard);
         let replay = self.replay.clone();
-        let io = Callback::new(move |output| replay.call(&mut [Argument::Slice(log.as_slice())], output).map(drop));
+        let io = Callback::new(move |output| replay.call(&mut log.for_callback(), output).map(drop));
         match outcome {
             Ok(results) => Ok((results, io)),
             Err(error) => Err(error.with_io(io)),
@@ -79,7 +96,12 @@ impl<S> Sliced<S> {
 
 impl<S> Clone for Sliced<S> {
     fn clone(&self) -> Self {
-        Sliced { compute: self.compute.clone(), replay: self.replay.clone(), signature: PhantomData }
+        Sliced {
+            split: self.split.clone(),
+            compute: self.compute.clone(),
+            replay: self.replay.clone(),
+            signature: PhantomData,
+        }
     }
 }
 

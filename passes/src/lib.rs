@@ -1,7 +1,7 @@
 //! The built-in passes of overdub. Users reach them as `overdub::passes`.
 //!
-//! They use only what a user's pass can use. All but [`FastMath`] and [`slice_io`] keep results, failures and the order
-//! of effects exactly.
+//! They use only what a user's pass can use. Every [`Pass`] here but [`FastMath`] keeps results, failures and the
+//! order of effects exactly.
 #![forbid(unsafe_code)]
 
 mod buffers;
@@ -14,8 +14,9 @@ mod inline;
 mod merge_branches;
 mod originals;
 mod param;
-mod slice_io;
+mod slice;
 mod specialise;
+mod split;
 
 pub use buffers::RemoveBuffers;
 pub use common_subexpressions::CommonSubexpressions;
@@ -27,8 +28,9 @@ pub use inline::Inline;
 pub use merge_branches::MergeBranches;
 use overdub_ir::{Module, Pass, Result, remove_dead_code};
 pub use param::Param;
-pub use slice_io::{SlicedModule, slice_io};
+pub use slice::{Criterion, ForwardSlice, Listing, slice_backward, slice_forward};
 pub use specialise::Specialise;
+pub use split::{Log, Split, SplitMode, slice_io, split};
 
 /// Runs built-in passes in turn, with dead code removed after each.
 fn run_all(module: &Module, passes: &[&dyn Pass]) -> Result<Module> {

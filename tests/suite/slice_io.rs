@@ -1,6 +1,6 @@
 //! Moving IO into a callback.
 
-use overdub::ir::{Builder, Callee, Effects, Host, Module, Scalar, Signature};
+use overdub::ir::{Builder, Effects, Host, Module, Scalar, Signature};
 use overdub::prelude::*;
 use overdub::{Callback, ErrorKind, Program};
 
@@ -26,8 +26,8 @@ fn the_result_comes_at_once_and_the_text_later_on_any_thread() {
 
 #[test]
 fn the_computing_half_calls_no_host() {
-    let halves = overdub::passes::slice_io(reflect(add).unwrap().module()).unwrap();
-    assert!(!halves.compute.to_string().contains("println") && halves.replay.to_string().contains("println"));
+    let halves = reflect(add).unwrap().split_io(SplitMode::Capture).unwrap();
+    assert!(!halves.function().to_string().contains("println") && halves.callback().to_string().contains("println"));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_writer_that_fails_gives_an_error() {
 fn io_whose_result_is_needed_is_refused() {
     let read = Host::new("read", Signature::new([], [Scalar::U8.into()]), Effects::IO, |_, _| Ok(vec![0_u8.into()]));
     let ir = Builder::new("f", []);
-    let byte = ir.push(Op::Call(Callee::Host(read), Default::default()));
+    let byte = ir.call(read, []);
     let error = Program::new(Module::new(ir.finish(byte))).unwrap().slice_io().unwrap_err();
     assert_eq!(error.message(), "`read` can't be deferred: the function needs its result");
 }

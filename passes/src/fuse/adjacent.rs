@@ -54,7 +54,7 @@ fn parts(function: &Function, inst: Inst) -> (Value, Value, &[Value], Region) {
 }
 
 /// The values that `inst` and all in its regions use.
-pub(super) fn used_within(function: &Function, inst: Inst) -> impl Iterator<Item = Value> + '_ {
+pub(crate) fn used_within(function: &Function, inst: Inst) -> impl Iterator<Item = Value> + '_ {
     function.walk_from(inst).flat_map(|inst| {
         let yielded = function.op(inst).regions().into_iter().flat_map(|region| function.yields(region));
         function.op(inst).operands().into_iter().chain(yielded.copied())

@@ -4,6 +4,7 @@ mod pushes;
 
 use overdub_ir::{EffectTable, Function, Memory, Module, Pass, Result, Uses};
 
+pub(crate) use self::adjacent::used_within;
 use self::footprint::Facts;
 use crate::buffers::allocates;
 use crate::{CommonSubexpressions, Fold, Hoist, Inline, RemoveBuffers, run_all};
