@@ -14,6 +14,7 @@ mod math;
 mod memory;
 mod operators;
 mod passes;
+mod random_programs;
 mod reductions;
 mod reflection;
 mod refusals;
