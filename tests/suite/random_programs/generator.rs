@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use overdub::ir::{
-    Access, Builder, Datum, Effects, Expr, Function, FunctionId, FunctionRef, Host, HostValue, Location, Module, Op, Overflow,
-    Scalar, Signature, Source, Stream, Type, Value, Values,
+    Access, Builder, Datum, Effects, Expr, Function, FunctionId, FunctionRef, Host, HostValue, Location, Module, Op,
+    Overflow, Scalar, Signature, Source, Stream, Type, Value, Values,
 };
 
 const WORD: Scalar = Scalar::U64;
@@ -28,7 +28,8 @@ fn function(random: Rng, index: usize, count: usize) -> Function {
     let ir = Builder::new(&format!("f{index}"), signature(index).params);
     let params = ir.params();
     let (numbers, arrays) = (params[3..5].to_vec(), [&params[..3], &params[5..]].concat());
-    let mut generator = Generator { ir: &ir, random, numbers, arrays, callees: index + 1..count, line: 1000 * index as u32 };
+    let mut generator =
+        Generator { ir: &ir, random, numbers, arrays, callees: index + 1..count, line: 1000 * index as u32 };
     if index > 0 && generator.random.u8(..3) == 0 {
         let left = ir.param(3) & 3;
         let recurse = || {
@@ -87,7 +88,8 @@ impl<'ir> Generator<'ir> {
 
     /// A view of anything but `other`, taken afresh.
     fn view_besides(&mut self, other: Option<Value>, is_mutable: bool) -> Expr<'ir> {
-        let array = self.array(|array, ty| Some(array) != other && !(is_mutable && matches!(ty, Type::View(_, Access::Shared))));
+        let array = self
+            .array(|array, ty| Some(array) != other && !(is_mutable && matches!(ty, Type::View(_, Access::Shared))));
         let array = self.ir.value(array.unwrap());
         if let Type::Buffer(_) = self.ir.ty(array.id()) { array.view() } else { array }
     }
@@ -134,20 +136,20 @@ impl<'ir> Generator<'ir> {
             0..6 => return [self.view(false).load(self.index()).id()][..].into(),
             6..11 => self.view(true).store(self.index(), self.number()),
             11..14 => self.print(),
-            14..17 => {
-                let buffer = ir.emit(Op::Alloc(self.number().id(), (self.constant(2) + 3).id()));
-                self.arrays.push(buffer.id());
-            }
+            14..17 => drop(self.allocate()),
             17 | 18 => self.buffer().into_iter().for_each(|buffer| drop(ir.push(Op::Push(buffer, self.number().id())))),
-            19 => self.buffer().into_iter().for_each(|buffer| drop(ir.push(Op::Truncate(buffer, ir.emit_literal(3_u64).id())))),
+            19 => self
+                .buffer()
+                .into_iter()
+                .for_each(|buffer| drop(ir.push(Op::Truncate(buffer, ir.emit_literal(3_u64).id())))),
             20 => return [self.view(false).length().id()][..].into(),
-            21 => drop(ir.push(Op::Assert((self.number() & 15).ne(9).id(), "generated".into()))),
+            21 | 42 => drop(ir.push(Op::Assert((self.number() & 15).ne(9).id(), "generated".into()))),
             22 => {
                 let (y, z) = (ir.param(1).id(), ir.param(2).subview(self.constant(2), ir.param(2).length()).id());
                 let either = ir.if_else(self.condition(), || [y], || [z]);
                 self.arrays.extend(either);
             }
-            23..26 if depth < 2 && !self.callees.is_empty() => return self.call(),
+            23..26 | 39..42 if depth < 2 && !self.callees.is_empty() => return self.call(),
             26..30 if depth < 3 => {
                 let (condition, count) = (self.condition(), self.random.usize(..3));
                 let [then, otherwise] = [(); 2].map(|()| ir.region([], |_| self.block(depth + 1, &[], count)));
@@ -209,13 +211,22 @@ impl<'ir> Generator<'ir> {
         strings.into_iter().for_each(|string| drop(ir.push(Op::Drop(string))));
     }
 
+    fn allocate(&mut self) -> Value {
+        let buffer = self.ir.emit(Op::Alloc(self.number().id(), (self.constant(2) + 3).id())).id();
+        self.arrays.push(buffer);
+        buffer
+    }
+
     fn call(&mut self) -> Values {
-        let Some(buffer) = self.buffer() else { return Values::new() };
+        let buffer = self.buffer().unwrap_or_else(|| self.allocate());
         // The callee may push to the buffer, which would end its views.
         let [x, y, z] = [false, true, true].map(|is_mutable| self.view_besides(Some(buffer), is_mutable));
         let arguments = [x.share(), y, z, self.number(), self.number()].map(Expr::id);
         let callee = self.random.usize(self.callees.clone());
-        self.ir.call(FunctionRef::new(FunctionId::from_index(callee), signature(callee)), arguments.into_iter().chain([buffer]))
+        self.ir.call(
+            FunctionRef::new(FunctionId::from_index(callee), signature(callee)),
+            arguments.into_iter().chain([buffer]),
+        )
     }
 
     fn any_loop(&mut self, depth: u32) -> Values {
