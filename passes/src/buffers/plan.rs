@@ -83,7 +83,7 @@ impl Plan {
     }
 }
 
-/// All that happens to a buffer that stays in sight, keeps its length, and is only used in bounds while it lives.
+/// All that happens to a buffer that stays in sight, keeps its length if it has views, and is only used in bounds while it lives.
 #[derive(Default)]
 struct Accesses {
     actions: Vec<(Inst, Action)>,
@@ -96,6 +96,8 @@ impl Accesses {
     fn find(function: &Function, uses: &Uses, alloc: Inst, len: Length) -> Option<Accesses> {
         let (mut found, mut drop, mut last_use) = (Accesses::default(), None, 0);
         let known = |value| function.literal(value).map(|literal| literal.bits());
+        let mut users = uses.users(function.results(alloc)[0]).flatten();
+        let is_never_viewed = !users.any(|user| matches!(function.op(user), Op::View(_)));
         // Each handle or view, with where it starts in the buffer and its length.
         let mut pending = vec![(function.results(alloc)[0], 0, len)];
         while let Some((handle, offset, len)) = pending.pop() {
@@ -118,6 +120,7 @@ impl Accesses {
                     (&Op::Load(_, index), _) => found.loads.push(place(index)?),
                     (&Op::Store(_, index, _), _) => found.stores.push(place(index)?),
                     (Op::Len(_), _) => {}
+                    (Op::Push(..) | Op::Truncate(..), _) if is_never_viewed => {}
                     (Op::Drop(_), _) if drop.is_none() && uses.enclosing_loop(inst) == uses.enclosing_loop(alloc) => {
                         drop = Some(inst)
                     }

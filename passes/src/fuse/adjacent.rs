@@ -32,6 +32,8 @@ pub(super) fn fuse(facts: &Facts<'_>, only_temporaries: bool) -> Option<Function
         while !rest.is_empty() {
             let (mut group, length) = Group::starting(facts, rest, only_temporaries);
             rest = &rest[length..];
+            // An earlier group may have taken a drop along with its temporary.
+            group.postponed.retain(|inst| !fuser.moved.contains(inst));
             if let [_, .., (last, _)] = group.loops[..] {
                 if group.is_guarded {
                     fuser.moved.extend(group.take_temporaries(facts, region));
