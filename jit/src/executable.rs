@@ -1,41 +1,28 @@
 //! A compiled module, and the safe way to call it.
 
-use std::mem::MaybeUninit;
-
-use overdub_ir::{Access, Argument, Datum, Error, Literal, Module, Output, Result, Scalar, Signature, Type, verify};
+use overdub_ir::{Argument, Datum, Error, Literal, Module, Output, Result, verify};
 
 use crate::cranelift::{self, Linked};
+use crate::light::LightSignature;
 use crate::optimise::optimise;
-use crate::runtime::{Context, Words, view_words};
-use crate::{LoopReport, Options};
+use crate::runtime::{Context, Words};
+use crate::{LightArguments, LightWords, LoopReport, Options};
 
 /// Machine code for a module. The code is freed when this is dropped.
 pub struct Executable {
     module: Module,
     linked: Linked,
-    /// The entry's types, if few words hold its arguments and results, and only scalars come out.
-    light: Option<(Box<[Type]>, Box<[Scalar]>)>,
+    light: Option<LightSignature>,
 }
-
-/// The most words of a call that needs no heap.
-const LIGHT_WORDS: usize = 32;
 
 impl Executable {
     /// Verifies, optimises and compiles `module`.
     pub fn compile(module: &Module, options: Options) -> Result<Executable> {
         verify(module)?;
-        if options.is_strict {
-            module.refuse_host_calls()?;
-        }
         let vectors = options.chosen_vectors()?;
         let module = optimise(module, options.math)?;
         let linked = cranelift::link(&module, options.math, vectors)?;
-        let Signature { params, results } = module.entry().signature();
-        let is_light = params.iter().all(|ty| matches!(ty, Type::Scalar(_) | Type::View(..)))
-            && (2 * params.len()).max(results.len()) <= LIGHT_WORDS;
-        let scalars: Option<Box<[Scalar]>> = results.iter().map(Type::as_scalar).collect();
-        let light = scalars.filter(|_| is_light).map(|results| (params[..].into(), results));
-        Ok(Executable { module, linked, light })
+        Ok(Executable { light: LightSignature::new(module.entry().signature()), module, linked })
     }
 
     /// The IR that was compiled, after optimisation.
@@ -57,29 +44,40 @@ impl Executable {
     }
 
     /// [`call`](Self::call), handing each result to `receive`, so that nothing is allocated.
-    // Inlined where the kinds of the arguments are known, the check of each is a comparison or two.
-    #[inline(always)]
     pub fn call_with(
         &self,
         arguments: &mut [Argument<'_>],
         output: &mut Output<'_>,
-        receive: &mut (impl FnMut(Datum) + ?Sized),
+        receive: &mut dyn FnMut(Datum),
     ) -> Result<()> {
-        let mut words = [MaybeUninit::uninit(); LIGHT_WORDS];
-        let Some((_, results)) = self.light.as_ref().filter(|(params, _)| encode_light(arguments, params, &mut words))
-        else {
-            return self.call_with_heap(arguments, output, &mut |datum| receive(datum));
-        };
-        let mut context = Context::new(output, self.linked.stack_reserve)?;
-        // SAFETY: the words are arguments of the entry's types, which outlive the call, and there is room for the results.
-        unsafe { self.enter(&mut context, words.as_mut_ptr().cast()) }
-            .then_some(())
-            .ok_or_else(|| self.failure(&mut context))?;
-        for (&ty, word) in results.iter().zip(&words) {
-            // SAFETY: the entry succeeded, so it wrote a word for each result.
-            receive(Datum::Scalar(Literal::from_bits(ty, unsafe { word.assume_init() })));
+        let mut words = LightWords::default();
+        let mut light = LightArguments::new(&mut words);
+        arguments.iter_mut().for_each(|argument| light.any(argument));
+        if let Some(results) = self.call_light(light, output) {
+            return results.map(|results| results.map(Datum::Scalar).for_each(receive));
         }
-        Ok(())
+        self.call_heavy(arguments, output, receive)
+    }
+
+    /// [`call`](Self::call) at the least cost, if the entry takes these arguments and gives only scalars.
+    #[inline(always)]
+    pub fn call_light<'a>(
+        &'a self,
+        arguments: LightArguments<'a>,
+        output: &mut Output<'_>,
+    ) -> Option<Result<impl Iterator<Item = Literal> + use<'a>>> {
+        let signature = self.light.as_ref().filter(|signature| signature.takes(&arguments))?;
+        let mut context = match Context::new(output, self.linked.stack_reserve) {
+            Ok(context) => context,
+            Err(error) => return Some(Err(error)),
+        };
+        // SAFETY: the arguments have the entry's types and are still borrowed, and there is room for the results.
+        if !unsafe { self.enter(&mut context, arguments.words.as_mut_ptr()) } {
+            return Some(Err(self.failure(&mut context)));
+        }
+        context.end();
+        // SAFETY: the call succeeded.
+        Some(Ok(unsafe { signature.results(arguments.words) }))
     }
 
     /// Runs the code, and returns whether it succeeded.
@@ -97,7 +95,7 @@ impl Executable {
         context.failure(&self.linked.tables.failures[context.failed_site])
     }
 
-    fn call_with_heap(
+    fn call_heavy(
         &self,
         arguments: &mut [Argument<'_>],
         output: &mut Output<'_>,
@@ -122,37 +120,4 @@ impl Executable {
         }
         Ok(())
     }
-}
-
-/// Writes the words of `arguments`, if they are scalars and slices that fit `params`.
-#[inline(always)]
-fn encode_light(arguments: &mut [Argument<'_>], params: &[Type], words: &mut [MaybeUninit<u64>]) -> bool {
-    if arguments.len() != params.len() {
-        return false;
-    }
-    let mut next = 0;
-    let mut push = |word| {
-        words[next].write(word);
-        next += 1;
-    };
-    for (argument, ty) in arguments.iter_mut().zip(params) {
-        let view = match (argument, ty) {
-            (Argument::Value(Datum::Scalar(literal)), Type::Scalar(ty)) if literal.ty() == *ty => {
-                push(literal.bits());
-                continue;
-            }
-            (Argument::Slice(slice), Type::View(element, Access::Shared)) if *slice.element() == **element => {
-                view_words(slice.as_ptr(), slice.len())
-            }
-            (Argument::SliceMut(slice), Type::View(element, Access::Mutable))
-                if *slice.as_slice().element() == **element =>
-            {
-                let len = slice.as_slice().len();
-                view_words(slice.as_mut_ptr(), len)
-            }
-            _ => return false,
-        };
-        view.into_iter().for_each(&mut push);
-    }
-    true
 }

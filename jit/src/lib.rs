@@ -5,6 +5,7 @@
 
 mod cranelift;
 mod executable;
+mod light;
 mod optimise;
 mod options;
 mod report;
@@ -14,5 +15,6 @@ mod vector;
 mod x86;
 
 pub use executable::Executable;
+pub use light::{LightArguments, LightWords};
 pub use options::{Options, Vectors};
 pub use report::{LoopReport, Obstacle};

@@ -5,14 +5,38 @@ use std::sync::Arc;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, types};
-use cranelift_module::Module as _;
-use overdub_ir::{Callee, Fault, FunctionId, Host, Value};
+use cranelift_codegen::isa::CallConv;
+use cranelift_module::{FuncId, Module as _};
+use overdub_ir::{Callee, Fault, FunctionId, Host, Result, Value};
 
 use super::facts::Fact;
 use super::layout::{from_word, leaves_of, to_word};
-use super::signature;
 use super::translator::Translator;
+use super::{Linker, params, signature};
 use crate::runtime::{self, Context, FailureKind};
+
+const SUCCEEDED: i32 = offset_of!(Context, succeeded) as i32;
+
+/// It takes a runtime function and its three arguments. The convention has no results.
+pub(super) fn trampoline_signature() -> ir::Signature {
+    ir::Signature { returns: Vec::new(), ..signature(CallConv::PreserveAll, &[types::I64; 4], types::I8) }
+}
+
+impl Linker<'_> {
+    pub fn define_trampoline(&mut self, id: FuncId) -> Result<()> {
+        self.stack_bytes += self.define(id, trampoline_signature(), |linker, builder| {
+            let [function, ref arguments @ ..] = params(builder)[..] else { unreachable!("it has four parameters") };
+            let callee = signature(linker.jit.isa().default_call_conv(), &[types::I64; 3], types::I8);
+            let callee = builder.import_signature(callee);
+            let call = builder.ins().call_indirect(callee, function, arguments);
+            let succeeded = builder.inst_results(call)[0];
+            builder.ins().store(MemFlagsData::trusted(), succeeded, arguments[0], SUCCEEDED);
+            builder.ins().return_(&[]);
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
 
 impl Translator<'_, '_, '_> {
     pub fn call(&mut self, callee: &Callee, arguments: &[Value]) -> Vec<ir::Value> {
@@ -53,7 +77,7 @@ impl Translator<'_, '_, '_> {
         let host = Arc::new(host.clone());
         let address = self.address_of(Arc::as_ptr(&host));
         self.linker.tables.hosts.push(host);
-        self.call_runtime(runtime::call_host as *const u8, &[address, words], types::I8);
+        self.call_rarely(runtime::call_host as *const u8, [address, words]);
         let load = |(place, ty)| {
             let word = self.builder.ins().load(types::I64, MemFlagsData::trusted(), words, 8 * place as i32);
             from_word(self.builder, word, ty)
@@ -66,6 +90,18 @@ impl Translator<'_, '_, '_> {
         let result = self.call_address(function, &[&[self.context], arguments].concat(), result);
         self.fail(result, false, FailureKind::Runtime, &[]);
         result
+    }
+
+    /// [`call_runtime`](Self::call_runtime) through a function that saves every register. Otherwise a call on a rare path
+    /// of a loop would keep the loop's values in memory on every pass.
+    pub fn call_rarely(&mut self, function: *const u8, [first, second]: [ir::Value; 2]) {
+        self.linker.needs_trampoline = true;
+        let function = self.address_of(function);
+        let reference = self.linker.jit.declare_func_in_func(self.linker.trampoline, self.builder.func);
+        self.builder.func.dfg.ext_funcs[reference].colocated = false;
+        self.builder.ins().call(reference, &[function, self.context, first, second]);
+        let succeeded = self.builder.ins().load(types::I8, MemFlagsData::trusted(), self.context, SUCCEEDED);
+        self.fail(succeeded, false, FailureKind::Runtime, &[]);
     }
 
     /// Calls a C function.

@@ -82,7 +82,7 @@ impl Translator<'_, '_, '_> {
     pub fn truth(&self, flag: Value) -> Option<bool> {
         let on_path = |flag| [true, false].into_iter().find(|&holds| self.facts.set.contains(&Fact::Is(flag, holds)));
         match self.function.definition(flag) {
-            Some(Op::Const(literal)) => Some(literal.bits() != 0),
+            Some(Op::Const(literal)) => (literal.ty() == Scalar::Bool).then(|| literal.bits() != 0),
             Some(&Op::Not(inner)) => on_path(inner).map(|holds| !holds),
             _ => None,
         }

@@ -182,7 +182,7 @@ impl<'linker> Translator<'_, 'linker, '_> {
         self.builder.set_cold_block(full);
         self.builder.switch_to_block(full);
         let was_cold = std::mem::replace(&mut self.is_cold, true);
-        self.call_runtime(runtime::grow as *const u8, &[header], types::I8);
+        self.call_rarely(runtime::grow as *const u8, [header, capacity]);
         self.is_cold = was_cold;
         self.builder.ins().jump(ready, []);
         self.builder.switch_to_block(ready);

@@ -1,5 +1,6 @@
 //! Compiles a module with Cranelift, and owns the memory of its code.
 
+mod branches;
 mod calls;
 mod control;
 mod facts;
@@ -78,6 +79,9 @@ struct Linker<'a> {
     functions: Vec<FuncId>,
     reaches_recursion: Vec<bool>,
     tables: Tables,
+    /// See `call_rarely`.
+    trampoline: FuncId,
+    needs_trampoline: bool,
     kernels: Vec<(Arc<Kernel>, [FuncId; 2])>,
     /// The sum of all frames, which bounds the stack used between two recursive calls.
     stack_bytes: usize,
@@ -133,6 +137,7 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
         jit.declare_anonymous_function(&internal_signature(function.signature())).map_err(Box::new)
     };
     let functions = source.functions().map(declare).collect::<Result<_, Box<ModuleError>>>().map_err(backend_error)?;
+    let trampoline = jit.declare_anonymous_function(&calls::trampoline_signature()).map_err(backend_error)?;
     let reaches_recursion = source.reaches_recursion();
     let mut linker = Linker {
         source,
@@ -142,6 +147,8 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
         functions,
         reaches_recursion,
         tables: Tables::default(),
+        trampoline,
+        needs_trampoline: false,
         kernels: Vec::new(),
         stack_bytes: 0,
         kernel_stack_bytes: 0,
@@ -156,6 +163,9 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
                 let params = params(builder);
                 translator::translate(linker, builder, id, (params[0], &params[1..]), None)
             })?;
+    }
+    if linker.needs_trampoline {
+        linker.define_trampoline(trampoline)?;
     }
     linker.jit.finalize_definitions().map_err(backend_error)?;
     for (kernel, routines) in &linker.kernels {

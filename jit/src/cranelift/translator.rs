@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, Block, BlockArg, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
-use overdub_ir::{Fault, Function, FunctionId, Inst, Location, Op, Result, Scalar, Value};
+use overdub_ir::{Fault, Function, FunctionId, Inst, Location, Op, Result, Scalar, Uses, Value};
 use smallvec::smallvec;
 
 use super::control::Exit;
@@ -20,6 +20,7 @@ pub(super) struct Translator<'a, 'linker, 'builder> {
     pub builder: &'a mut FunctionBuilder<'builder>,
     pub id: FunctionId,
     pub function: &'linker Function,
+    pub uses: Uses,
     pub context: ir::Value,
     /// The location of the instruction being translated.
     pub location: Option<&'linker Location>,
@@ -58,6 +59,7 @@ pub(super) fn translate(
         builder,
         id,
         function,
+        uses: Uses::new(function),
         context,
         location: None,
         is_cold: false,

@@ -84,8 +84,8 @@ impl Heap {
         Ok((capacity, data))
     }
 
-    fn grow(&mut self, header: &mut Header) -> Result<(), Fault> {
-        let (capacity, data) = self.block(header.pool, header.capacity + 1)?;
+    fn grow(&mut self, header: &mut Header, len: u64) -> Result<(), Fault> {
+        let (capacity, data) = self.block(header.pool, len)?;
         let pool = &mut self.pools[header.pool];
         // SAFETY: the blocks are distinct, and both hold `len` elements.
         unsafe {
@@ -152,9 +152,9 @@ pub unsafe extern "C" fn repeat_first(start: *mut u8, size: usize, len: usize) -
     true
 }
 
-/// Makes room in a live buffer that is full.
-pub extern "C" fn grow(context: &mut Context<'_, '_>, header: &mut Header) -> bool {
-    let outcome = context.heap().grow(header);
+/// Makes room for more than `len` elements in a live buffer.
+pub extern "C" fn grow(context: &mut Context<'_, '_>, header: &mut Header, len: u64) -> bool {
+    let outcome = context.heap().grow(header, len + 1);
     context.succeeds(outcome)
 }
 

@@ -51,6 +51,8 @@ pub struct Context<'a, 'out> {
     pub failed_site: usize,
     /// The numbers in its message.
     pub details: [u64; 3],
+    /// What the last runtime function that was called through the trampoline returned.
+    pub succeeded: bool,
     output: &'a mut Output<'out>,
     heap: Option<Box<Heap>>,
     cause: Option<Cause>,
@@ -61,7 +63,16 @@ impl<'a, 'out> Context<'a, 'out> {
     #[inline]
     pub fn new(output: &'a mut Output<'out>, stack_reserve: usize) -> Result<Self> {
         let stack_limit = if stack_reserve == 0 { 0 } else { stack_limit(stack_reserve)? };
-        Ok(Context { stack_limit, failed_site: 0, details: [0; 3], output, heap: None, cause: None })
+        Ok(Context { stack_limit, failed_site: 0, details: [0; 3], succeeded: false, output, heap: None, cause: None })
+    }
+
+    /// Ends a call that succeeded. Unlike a drop, this is always inlined, and most calls leave nothing to free.
+    #[inline(always)]
+    pub fn end(mut self) {
+        if let Some(heap) = self.heap.take() {
+            drop(heap);
+        }
+        std::mem::forget(self);
     }
 
     fn heap(&mut self) -> &mut Heap {

@@ -284,7 +284,9 @@ macro_rules! primitives {
                 }
             }
 
-            fn reborrow(&mut self) -> SliceMut<'_> {
+            /// The same elements, borrowed for a shorter time.
+            #[inline]
+            pub fn reborrow(&mut self) -> SliceMut<'_> {
                 match self {
                     $(Self::$variant(items) => SliceMut::$variant(items),)*
                     Self::Tuples(Packed { element, bytes }) => SliceMut::Tuples(Packed { element, bytes }),

@@ -40,6 +40,7 @@ impl Scalar {
     }
 
     /// The size in memory, which is also the alignment.
+    #[inline]
     pub fn bytes(self) -> u32 {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
@@ -50,6 +51,7 @@ impl Scalar {
     }
 
     /// The size in bits.
+    #[inline]
     pub fn bits(self) -> u32 {
         self.bytes() * 8
     }
@@ -180,6 +182,7 @@ impl Type {
     }
 
     /// The scalar, if this is one.
+    #[inline]
     pub fn as_scalar(&self) -> Option<Scalar> {
         match self {
             Type::Scalar(scalar) => Some(*scalar),
@@ -205,6 +208,7 @@ impl Type {
     }
 
     /// The bytes that one element of this plain type takes.
+    #[inline]
     pub fn size(&self) -> u64 {
         match self {
             Type::Scalar(scalar) => scalar.bytes().into(),
