@@ -4,6 +4,7 @@
 //! AVX2 emitter or from Cranelift's 128-bit vectors.
 
 mod cranelift;
+mod divisibility;
 mod executable;
 mod light;
 mod optimise;

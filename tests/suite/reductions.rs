@@ -245,3 +245,22 @@ fn division_by_a_constant_is_exact_around_every_multiple() {
         assert!(backends.vector_passes() > 200, "{ty} / {divisor}");
     }
 }
+
+#[test]
+fn a_test_for_multiples_agrees_with_the_remainder() {
+    for (ty, divisor) in
+        [(Scalar::I8, -128), (Scalar::I8, 6), (Scalar::U8, 250), (Scalar::I32, -3), (Scalar::U64, 1000)]
+    {
+        let program = folding(ty, Overflow::Wrap, |total, item| {
+            let (is_multiple, is_not) = ((item % divisor).eq(0), (item % divisor).ne(0));
+            (total + is_multiple.select(item | 1, 0) + is_not.cast(ty)).id()
+        });
+        let (min, max) = ty.int_range();
+        let near = |middle: i128| (middle - 130..middle + 130).map(move |item| Literal::from_int(ty, item));
+        let backends = Backends::new(&program, Math::Accurate);
+        for middle in [0, min, max / divisor * divisor] {
+            backends.agree(&inputs(Literal::from_int(ty, 0), near(middle)));
+        }
+        assert!(!backends.compiled[0].1.optimised().to_string().contains(" rem "));
+    }
+}

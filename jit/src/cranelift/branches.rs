@@ -1,6 +1,7 @@
 //! Branches that cost less as selects, and selects that cost less as branches.
 
-use cranelift_codegen::ir::{self, InstBuilder, types};
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::{self, InstBuilder, InstructionData, types};
 use overdub_ir::{Function, Inst, Op, Overflow, Region, Value};
 
 use super::layout::Leaves;
@@ -53,6 +54,22 @@ impl Translator<'_, '_, '_> {
         let select = |(a, b)| self.builder.ins().select(holds, a, b);
         let results: Leaves = then.into_iter().zip(otherwise).map(select).collect();
         self.bind(function.results(inst), &results);
+    }
+
+    /// Whether `condition` has the value `wanted`, as a comparison where possible, since a branch can use that directly.
+    pub fn test(&mut self, mut condition: Value, mut wanted: bool) -> ir::Value {
+        while let Some(op @ &(Op::Not(inner) | Op::Unlikely(inner))) = self.function.definition(condition) {
+            (condition, wanted) = (inner, wanted != matches!(op, Op::Not(_)));
+        }
+        let (holds, dfg) = (self.get(condition), &self.builder.func.dfg);
+        match dfg.value_def(holds).inst().map(|inst| dfg.insts[inst]) {
+            _ if wanted => holds,
+            Some(InstructionData::FloatCompare { cond, args: [a, b], .. }) => {
+                self.builder.ins().fcmp(cond.complement(), a, b)
+            }
+            Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => self.compare(cond.complement(), a, b),
+            _ => self.builder.ins().icmp_imm_u(IntCC::Equal, holds, 0),
+        }
     }
 
     /// The leaves of `values`, without the selects and logic that the current path has decided. What a loop changes only

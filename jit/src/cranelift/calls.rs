@@ -10,7 +10,7 @@ use cranelift_module::{FuncId, Module as _};
 use overdub_ir::{Callee, Fault, FunctionId, Host, Result, Value};
 
 use super::facts::Fact;
-use super::layout::{from_word, leaves_of, to_word};
+use super::layout::{leaves_of, load_word, to_word};
 use super::translator::Translator;
 use super::{Linker, params, signature};
 use crate::runtime::{self, Context, FailureKind};
@@ -78,11 +78,7 @@ impl Translator<'_, '_, '_> {
         let address = self.address_of(Arc::as_ptr(&host));
         self.linker.tables.hosts.push(host);
         self.call_rarely(runtime::call_host as *const u8, [address, words]);
-        let load = |(place, ty)| {
-            let word = self.builder.ins().load(types::I64, MemFlagsData::trusted(), words, 8 * place as i32);
-            from_word(self.builder, word, ty)
-        };
-        result_types.into_iter().enumerate().map(load).collect()
+        result_types.into_iter().enumerate().map(|(place, ty)| load_word(self.builder, words, place, ty)).collect()
     }
 
     /// Calls a runtime function that takes the context first, and fails if it returns false or null.

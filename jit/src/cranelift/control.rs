@@ -20,6 +20,19 @@ pub(super) enum Exit<'a> {
     },
 }
 
+impl Exit<'_> {
+    /// The exit at the end of any tails, and what `values` are by then.
+    fn follow(&self, mut values: Values) -> (Values, &Self) {
+        let mut exit = self;
+        while let &Exit::Tail { results, yields, outer } = exit {
+            let place = |value| results.iter().position(|result| result == value);
+            (values, exit) =
+                (yields.iter().map(|value| place(value).map_or(*value, |place| values[place])).collect(), outer);
+        }
+        (values, exit)
+    }
+}
+
 /// An `If` on a flag that the `If` just before it yields.
 struct Follower {
     /// The flag's place among the results of the first.
@@ -132,19 +145,31 @@ impl Translator<'_, '_, '_> {
     }
 
     fn branch(&mut self, condition: Value, arms: [Region; 2], exit: &Exit<'_>) -> Result<()> {
-        self.fork(condition, |translator, arm| translator.region(arms[arm], exit))
+        let mark = self.facts.mark();
+        self.assume(condition, false);
+        let (values, last) = exit.follow(self.function.yields(arms[1]).into());
+        let else_ends_loop = matches!(*last, Exit::Choice(place, _) if self.truth(values[place]) == Some(false));
+        self.facts.forget_since(mark);
+        self.fork(condition, else_ends_loop, |translator, arm| translator.region(arms[arm], exit))
     }
 
     /// Branches on `condition`, and has `emit` fill the arm for true, which is number zero, and that for false.
-    fn fork(&mut self, condition: Value, mut emit: impl FnMut(&mut Self, usize) -> Result<()>) -> Result<()> {
+    fn fork(
+        &mut self,
+        condition: Value,
+        is_expected: bool,
+        mut emit: impl FnMut(&mut Self, usize) -> Result<()>,
+    ) -> Result<()> {
         let was_cold = self.is_cold;
         let is_cold = [was_cold || self.function.is_unlikely(condition), was_cold];
         let blocks = is_cold.map(|is_cold| {
             self.is_cold = is_cold;
             self.block_for(&[])
         });
-        let holds = self.get(condition);
-        self.builder.ins().brif(holds, blocks[0], [], blocks[1], []);
+        // Cranelift lays out the block for false first, so that it is reached without a jump.
+        let [first, second] = if is_expected { [blocks[0], blocks[1]] } else { [blocks[1], blocks[0]] };
+        let takes_second = self.test(condition, !is_expected);
+        self.builder.ins().brif(takes_second, second, [], first, []);
         for arm in 0..2 {
             self.is_cold = is_cold[arm];
             self.builder.switch_to_block(blocks[arm]);
@@ -156,14 +181,8 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
-    fn leave(&mut self, mut values: Values, mut exit: &Exit<'_>) -> Result<()> {
-        while let &Exit::Tail { results, yields, outer } = exit {
-            values = yields
-                .iter()
-                .map(|value| results.iter().position(|result| result == value).map_or(*value, |place| values[place]))
-                .collect();
-            exit = outer;
-        }
+    fn leave(&mut self, values: Values, exit: &Exit<'_>) -> Result<()> {
+        let (mut values, exit) = exit.follow(values);
         match *exit {
             Exit::Return => {
                 let mut leaves = self.leaves_on_path(&values);
@@ -178,7 +197,7 @@ impl Translator<'_, '_, '_> {
                 let flag = values.remove(place);
                 match self.truth(flag) {
                     Some(holds) => self.jump(blocks[usize::from(!holds)], &values),
-                    None => self.fork(flag, |translator, arm| {
+                    None => self.fork(flag, true, |translator, arm| {
                         translator.jump(blocks[arm], &values);
                         Ok(())
                     })?,

@@ -95,7 +95,7 @@ impl Translator<'_, '_, '_> {
         !is_small && self.facts.learn(Fact::Below(self.get(index), len))
     }
 
-    fn constant_of(&self, value: ir::Value) -> Option<u64> {
+    pub fn constant_of(&self, value: ir::Value) -> Option<u64> {
         let dfg = &self.builder.func.dfg;
         match dfg.insts[dfg.value_def(value).inst()?] {
             InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits() as u64),

@@ -37,8 +37,13 @@ pub fn leaf_offsets(ty: &Type) -> Vec<i32> {
 /// The constant of type `ty` with these bits.
 pub fn constant(builder: &mut FunctionBuilder<'_>, ty: ir::Type, bits: u64) -> ir::Value {
     match ty {
-        types::F32 => builder.ins().f32const(f32::from_bits(bits as u32)),
-        types::F64 => builder.ins().f64const(f64::from_bits(bits)),
+        // Cranelift rebuilds a float constant from an integer at each use, even in a loop. It keeps a vector's lane.
+        types::F32 | types::F64 => {
+            let lane = &bits.to_le_bytes()[..ty.bytes() as usize];
+            let data = builder.func.dfg.constants.insert(lane.repeat(16 / lane.len()).into());
+            let vector = builder.ins().vconst(if ty == types::F32 { types::F32X4 } else { types::F64X2 }, data);
+            builder.ins().extractlane(vector, 0)
+        }
         _ => builder.ins().iconst(ty, (bits & (u64::MAX >> (64 - ty.bits()))) as i64),
     }
 }
@@ -66,7 +71,8 @@ pub fn to_word(builder: &mut FunctionBuilder<'_>, value: ir::Value, is_signed: b
     resize(builder, bits, types::I64, is_signed)
 }
 
-pub fn from_word(builder: &mut FunctionBuilder<'_>, word: ir::Value, ty: ir::Type) -> ir::Value {
-    let bits = resize(builder, word, ty.as_int(), false);
-    reinterpret(builder, bits, ty)
+/// The value of type `ty` in the word at this place.
+pub fn load_word(builder: &mut FunctionBuilder<'_>, words: ir::Value, place: usize, ty: ir::Type) -> ir::Value {
+    let high_bytes = if cfg!(target_endian = "big") { 8 - ty.bytes() as i32 } else { 0 };
+    builder.ins().load(ty, MemFlagsData::trusted(), words, 8 * place as i32 + high_bytes)
 }

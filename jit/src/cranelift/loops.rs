@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{self, Block, InstBuilder, MemFlagsData, types};
 use overdub_ir::{Inst, Op, Region, Result, Value};
 
 use super::control::Exit;
-use super::layout::{from_word, machine_type, resize, to_word};
+use super::layout::{load_word, machine_type, resize, to_word};
 use super::params;
 use super::translator::{Translator, block_args};
 use crate::report::Vectorised;
@@ -152,10 +152,7 @@ impl Translator<'_, '_, '_> {
         let stop = self.builder.ins().load(types::I64, trusted, words, 8 * SCALAR_END as i32);
         let counter = self.builder.func.dfg.value_type(index);
         let range = [reached, stop].map(|bound| resize(self.builder, bound, counter, false));
-        let reload = |reduction: &Reduction| {
-            let word = self.builder.ins().load(types::I64, trusted, words, 8 * reduction.word as i32);
-            from_word(self.builder, word, machine_type(reduction.ty))
-        };
+        let reload = |reduction: &Reduction| load_word(self.builder, words, reduction.word, machine_type(reduction.ty));
         let reduced: Vec<_> = kernel.reductions.iter().map(reload).collect();
         self.builder.ins().jump(scalar, &with(&range, &reduced));
 

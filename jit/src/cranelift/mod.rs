@@ -26,7 +26,7 @@ use overdub_ir::{
     Data, EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Math, Module, Result, Signature, Type,
 };
 
-use self::layout::{from_word, leaves_of, to_word};
+use self::layout::{leaves_of, load_word, to_word};
 use crate::runtime::{Context, FailureSite, std_math};
 use crate::vector::launch::{self, Kernel};
 use crate::{LoopReport, Vectors};
@@ -248,8 +248,7 @@ impl Linker<'_> {
             let [context, words] = params(builder)[..] else { unreachable!("the entry has two parameters") };
             let mut arguments = vec![context];
             for (place, ty) in leaves_of(&linker.source.entry().signature().params).into_iter().enumerate() {
-                let word = builder.ins().load(types::I64, MemFlagsData::trusted(), words, 8 * place as i32);
-                arguments.push(from_word(builder, word, ty));
+                arguments.push(load_word(builder, words, place, ty));
             }
             if !is_also_internal {
                 return translator::translate(

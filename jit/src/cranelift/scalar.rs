@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self, InstBuilder, types};
-use overdub_ir::{Fault, Overflow, Scalar, ScalarOp, Value};
+use overdub_ir::{Fault, Literal, Overflow, Scalar, ScalarOp, Value};
 
 use super::layout::{constant, machine_type, reinterpret, resize};
 use super::translator::Translator;
@@ -10,6 +10,9 @@ use crate::runtime::std_math;
 
 impl Translator<'_, '_, '_> {
     pub fn scalar_op(&mut self, op: ScalarOp, operands: &[Value], overflow: Overflow) -> ir::Value {
+        if let Some(result) = self.small_multiple(op, operands).filter(|_| overflow == Overflow::Wrap) {
+            return result;
+        }
         let (ty, args) = (self.scalar(operands[0]), self.all_leaves(operands));
         let [a, b, c] = [0, 1, 2].map(|place| args.get(place).copied().unwrap_or(args[0]));
         let comparison = |float, signed, unsigned| Some((float, if ty.is_signed() { signed } else { unsigned }));
@@ -47,7 +50,27 @@ impl Translator<'_, '_, '_> {
         }
     }
 
+    /// A product with 3, 5 or 9 as a shift and an add, which are one quick instruction.
+    fn small_multiple(&mut self, op: ScalarOp, operands: &[Value]) -> Option<ir::Value> {
+        let (ScalarOp::Mul, &[a, b]) = (op, operands) else { return None };
+        let small = |value| self.function.literal(value)?.as_int().filter(|factor| matches!(factor, 3 | 5 | 9));
+        let (value, factor) =
+            [(a, b), (b, a)].into_iter().find_map(|(value, by)| Some((self.get(value), small(by)?)))?;
+        let shifted = self.builder.ins().ishl_imm_u(value, i64::from(factor.ilog2()));
+        Some(self.builder.ins().iadd(value, shifted))
+    }
+
     fn float_op(&mut self, op: ScalarOp, ty: Scalar, args: &[ir::Value]) -> ir::Value {
+        // On x86, Cranelift's own forms of these rebuild their mask at each use.
+        if let (ScalarOp::Neg | ScalarOp::Abs, &[a], true) = (op, args, cfg!(target_arch = "x86_64")) {
+            let sign = 1 << (ty.bits() - 1);
+            let mask = constant(self.builder, machine_type(ty), if op == ScalarOp::Neg { sign } else { sign - 1 });
+            return if op == ScalarOp::Neg {
+                self.builder.ins().bxor(a, mask)
+            } else {
+                self.builder.ins().band(a, mask)
+            };
+        }
         let ins = self.builder.ins();
         match (op, args) {
             (ScalarOp::Add, &[a, b]) => ins.fadd(a, b),
@@ -148,6 +171,10 @@ impl Translator<'_, '_, '_> {
     }
 
     fn check_division(&mut self, op: ScalarOp, ty: Scalar, dividend: ir::Value, divisor: ir::Value) {
+        if self.constant_of(divisor).is_some_and(|bits| !matches!(Literal::from_bits(ty, bits).as_int(), Some(0 | -1)))
+        {
+            return;
+        }
         let is_zero = self.equals(divisor, 0);
         self.fault_if(is_zero, Fault::ZeroDivisor(op));
         if ty.is_signed() {

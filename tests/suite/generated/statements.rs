@@ -83,7 +83,16 @@ impl<'ir> Generator<'ir> {
 
     fn condition(&mut self) -> Expr<'ir> {
         let ty = self.any_type();
-        match self.random.u8(..4) {
+        match self.random.u8(..6) {
+            2 if ty.is_int() => (self.pick(ty) % self.random.i128(2..13)).eq(0),
+            3 => {
+                let (first, second) = (self.pick(ty).lt(self.pick(ty)), self.pick(ty));
+                // As `&&` is lowered: the back end jumps straight through the flag.
+                let compare = || [second.ne(self.pick(ty)).id()];
+                let ir = first.builder();
+                let both = ir.value(ir.if_else(first, compare, || [ir.emit_literal(false).id()])[0]);
+                if self.random.bool() { both } else { !both }
+            }
             0 => (self.ir.value(self.counter) & 31).eq(self.random.i128(0..32)),
             1 => self.pick(Scalar::Bool),
             _ => self.pick(ty).lt(self.pick(ty)),
