@@ -7,3 +7,7 @@
 #[doc = include_str!("passes.md")]
 #[doc = include_str!("vector-loops.md")]
 struct Pages;
+
+/// Annotated code in a crate of its own, for the tests to call.
+#[path = "../tests/suite/support/library.rs"]
+pub mod library;

@@ -19,6 +19,9 @@ impl Executable {
     /// Verifies, optimises and compiles `module`.
     pub fn compile(module: &Module, options: Options) -> Result<Executable> {
         verify(module)?;
+        if options.is_strict {
+            module.refuse_host_calls()?;
+        }
         let vectors = options.chosen_vectors()?;
         let module = optimise(module, options.math)?;
         let linked = cranelift::link(&module, options.math, vectors)?;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use overdub_ir::{Argument, Datum, Module, Output, Result};
 use overdub_jit::{Executable, LoopReport, Options};
 
-use crate::signature::with_arities;
+use smallvec::SmallVec;
+
+use crate::signature::{read_result, with_arguments, with_arities};
 use crate::{Arg, Func, Program, Ret, Signature, Untyped, reflect};
 
 /// Compiles an annotated function with the default [`Options`].
@@ -76,9 +78,11 @@ macro_rules! call {
             /// Runs the function. It fails where the native one panics, after the same writes.
             #[allow(clippy::too_many_arguments)]
             pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
-                let (mut arguments, mut result) = ([$($ty::argument($name)),*], None);
-                self.executable.call_with(&mut arguments, &mut Output::Standard, &mut |datum| result = Some(datum))?;
-                Ok(R::from_datum(result))
+                let mut results = SmallVec::<[Datum; 2]>::new();
+                with_arguments!([$($name)*] |arguments| {
+                    self.executable.call_with(arguments, &mut Output::Standard, &mut |datum| results.push(datum))
+                })?;
+                read_result(&mut results)
             }
         }
     };

@@ -28,10 +28,14 @@
 //! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on
 //! what an annotated function does**. A context can replace any annotated function, and a pass can change it.
 
+// The derive names this crate, and is used in it.
+extern crate self as overdub;
+
 mod analysis;
 #[cfg(feature = "jit")]
 mod broadcast;
 mod context;
+mod data;
 #[cfg(feature = "jit")]
 mod handle;
 mod program;
@@ -45,13 +49,14 @@ pub use analysis::BackwardSlice;
 #[cfg(feature = "jit")]
 pub use broadcast::{Broadcast, Operand, Operands, SlicedBroadcast, broadcast};
 pub use context::Context;
+pub use data::Reflect;
 #[cfg(feature = "jit")]
 pub use handle::{Jit, jit};
 pub use overdub_ir as ir;
 pub use overdub_ir::{Callback, Error, ErrorKind, HostCall, Location, Math, ModulePass, Op, Pass, Result, Rewrite};
 #[cfg(feature = "jit")]
 pub use overdub_jit::{LoopReport, Obstacle, Options, Vectors};
-pub use overdub_macros::{context, overdub};
+pub use overdub_macros::{Reflect, context, overdub};
 pub use overdub_passes as passes;
 pub use overdub_passes::{Criterion, ForwardSlice, Listing, SplitMode};
 pub use program::{Interpreter, Program, reflect};
@@ -63,7 +68,7 @@ pub use split::Halves;
 /// The names that most uses need.
 pub mod prelude {
     pub use crate::passes::{Fuse, Specialise};
-    pub use crate::{Context, Criterion, ModulePass, Op, Pass, Rewrite, SplitMode, overdub, reflect};
+    pub use crate::{Context, Criterion, ModulePass, Op, Pass, Reflect, Rewrite, SplitMode, overdub, reflect};
     #[cfg(feature = "jit")]
     pub use crate::{broadcast, jit, slice_io};
 }
@@ -74,11 +79,25 @@ pub mod __private {
     pub use linkme;
 
     pub use crate::context::active::{cold, context_is_active, intercept, is_context, refuse_passes};
+    pub use crate::context::operand::Operand;
     pub use crate::context::plan::{Plan, Replacement, pass};
     pub use crate::context::site::{Site, finish_call, finish_method, is_replaced, tap, tap_place};
-    pub use crate::reflect::erased::{identity, lend, lend_mut};
-    pub use crate::reflect::registry::{DEFINITIONS, Definition, identity_if_enclosing};
-    pub use crate::reflect::shown::{Shown, count};
+    pub use crate::data::arguments::Arguments;
+    pub use crate::data::ty::{HostTy, Shape, Ty, Variant};
+    pub use crate::data::{Concrete, Implements, Lacks, Referent, Sink, Source, fill_in_order, lend_whole, total};
+    pub use crate::reflect::erased::{lend, lend_mut};
+    pub use crate::reflect::registry::{Candidate, DEFINITIONS, Definition, Instances, Role, Unfit};
     pub use crate::reflect::syntax;
-    pub use crate::reflect::witness::{Binding, Decoy, Slot, Witness, beside, conjure, dead, like, peek, probe};
+    pub use crate::reflect::thunk::{self as operators, operands};
+    pub use crate::reflect::witness::*;
+
+    /// The traits whose methods tell types apart by the order of method lookup.
+    pub mod gates {
+        pub use crate::reflect::thunk::{HasThunk as _, LacksThunk as _};
+        pub use crate::reflect::witness::{
+            IsConcrete as _, IsParameter as _, Reflected as _, SeenOther as _, SeenReal as _, Unreflected as _,
+        };
+        #[cfg(feature = "num")]
+        pub use crate::reflect::witness::{IsFloat as _, IsFloatInFilter as _, IsFloatReference as _};
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use overdub_ir::{Argument, Datum, Error, ErrorKind, Math, Module, Output, Pass, Result, interpret, verify};
 
 use crate::reflect::registry::{Callee, module_of};
-use crate::signature::with_arities;
+use crate::signature::{read_result, with_arguments, with_arities};
 use crate::{Arg, Context, Func, Ret, Signature, Untyped};
 
 /// The IR of an annotated function and of all that it calls.
@@ -81,7 +81,7 @@ impl<S: Signature> Program<S> {
     }
 
     pub(crate) fn check_signature(&self) -> Result<()> {
-        S::expected().map_or(Ok(()), |expected| check_signature(&self.module, &expected))
+        S::expected().map_or(Ok(()), |expected| check_signature(&self.module, &expected?))
     }
 }
 
@@ -138,8 +138,8 @@ macro_rules! call {
             /// Runs the program. It fails where the native function panics, after the same writes.
             #[allow(clippy::too_many_arguments)]
             pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
-                let mut results = self.call_untyped(&mut [$($ty::argument($name)),*], &mut Output::Standard)?;
-                Ok(R::from_datum(results.pop()))
+                let mut results = with_arguments!([$($name)*] |arguments| self.call_untyped(arguments, &mut Output::Standard))?;
+                read_result(&mut results)
             }
         }
     };

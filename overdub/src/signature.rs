@@ -1,145 +1,114 @@
 //! The traits that let rustc check the arguments of compiled functions.
 
-use overdub_ir::{self as ir, Access, Argument, Datum, Primitive, Type};
+use overdub_ir::{self as ir, Access, Datum, Error, ErrorKind, Result};
+
+use crate::Reflect;
+use crate::data::arguments::invalid_value;
+use crate::data::datums::Reader;
+use crate::data::ty::{Form, HostTy, Ty};
 
 mod sealed {
     pub trait Sealed {}
 }
 
-/// A parameter type: a scalar, `&[T]` or `&mut [T]`. A slice is named with `'static`, and borrowed for one call only.
+/// A parameter type: a [`Reflect`] type, or a reference to one. A reference is named with `'static`, and borrowed for
+/// one call only.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be passed to compiled code",
-    note = "parameters are numbers, `bool`, `char`, and slices of those"
+    note = "parameters are scalars, tuples, arrays, slices, `Vec`s, strings, and types with #[derive(overdub::Reflect)]"
 )]
-pub trait Arg: sealed::Sealed + 'static {
+pub trait Arg: Reflect + 'static {
     /// The type, borrowed for `'a`.
-    type At<'a>;
-    #[doc(hidden)]
-    fn ty() -> Type;
-    #[doc(hidden)]
-    fn argument(value: Self::At<'_>) -> Argument<'_>;
-    #[doc(hidden)]
-    fn take<'a>(argument: &'a mut Argument<'_>) -> Option<Self::At<'a>>;
+    type At<'a>: Reflect;
 }
 
-/// A result type: a scalar or `()`.
+/// A result type: a [`Reflect`] type that borrows nothing but `'static` strings.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be returned from compiled code",
-    note = "results are numbers, `bool`, `char` or `()`"
+    note = "results are scalars, tuples, arrays, `Vec`s, strings, and types with #[derive(overdub::Reflect)]"
 )]
-pub trait Ret: sealed::Sealed + Sized + 'static {
-    #[doc(hidden)]
-    fn ty() -> Option<Type>;
-    #[doc(hidden)]
-    fn into_datum(self) -> Option<Datum>;
-    /// The signature was checked, so the datum fits.
-    #[doc(hidden)]
-    fn from_datum(datum: Option<Datum>) -> Self;
+pub trait Ret: Reflect + Sized + 'static {}
+
+impl<T: Reflect + 'static> Ret for T {}
+
+/// The Rust value of a call's results.
+#[inline]
+pub(crate) fn read_result<R: Ret>(results: &mut [Datum]) -> Result<R> {
+    R::read(&mut Reader::new(results)).ok_or_else(invalid_value)
 }
 
-impl sealed::Sealed for () {}
-
-impl Ret for () {
-    fn ty() -> Option<Type> {
-        None
-    }
-
-    fn into_datum(self) -> Option<Datum> {
-        None
-    }
-
-    #[inline]
-    fn from_datum(_: Option<Datum>) {}
+/// Runs `$call` on the untyped form of the named arguments.
+macro_rules! with_arguments {
+    ([$($name:ident)*] $call:expr) => {{
+        $(let mut $name = $name;)*
+        let mut arguments = $crate::data::arguments::Arguments::default();
+        $($crate::Reflect::pass(&mut $name, &mut arguments);)*
+        arguments.call($call)
+    }};
 }
+pub(crate) use with_arguments;
 
 /// Calls a macro with every [`Primitive`].
 macro_rules! with_primitives {
     ($macro:ident) => {
-        $macro!(bool char i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64);
+        $macro! { bool char i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64 }
     };
 }
 pub(crate) use with_primitives;
 
-macro_rules! scalars {
-    ($($scalar:ty)*) => {$(
-        impl sealed::Sealed for $scalar {}
-
-        impl Arg for $scalar {
-            type At<'a> = $scalar;
-
-            fn ty() -> Type {
-                Self::TYPE.into()
-            }
-
-            #[inline]
-            fn argument(value: Self::At<'_>) -> Argument<'_> {
-                value.into()
-            }
-
-            fn take(argument: &mut Argument<'_>) -> Option<$scalar> {
-                if let Argument::Value(datum) = argument { datum.get() } else { None }
-            }
-        }
-
-        impl Ret for $scalar {
-            fn ty() -> Option<Type> {
-                Some(Self::TYPE.into())
-            }
-
-            fn into_datum(self) -> Option<Datum> {
-                Some(self.into())
-            }
-
-            #[inline]
-            fn from_datum(datum: Option<Datum>) -> Self {
-                datum.and_then(|datum| datum.get()).expect("the signature was checked")
-            }
+macro_rules! owned {
+    ($($ty:ty)*) => {$(
+        impl Arg for $ty {
+            type At<'a> = $ty;
         }
     )*};
 }
 
-with_primitives!(scalars);
+with_primitives!(owned);
+owned!(String);
 
-impl<T: Primitive> sealed::Sealed for &'static [T] {}
-
-impl<T: Primitive> Arg for &'static [T] {
-    type At<'a> = &'a [T];
-
-    fn ty() -> Type {
-        Type::view(T::TYPE, Access::Shared)
-    }
-
-    fn argument(value: Self::At<'_>) -> Argument<'_> {
-        value.into()
-    }
-
-    fn take<'a>(argument: &'a mut Argument<'_>) -> Option<&'a [T]> {
-        if let Argument::Slice(slice) = argument { T::from_slice(*slice) } else { None }
-    }
+impl<T: Reflect + 'static> Arg for Vec<T> {
+    type At<'a> = Self;
 }
 
-impl<T: Primitive> sealed::Sealed for &'static mut [T] {}
+impl<T: Arg, const N: usize> Arg for [T; N] {
+    type At<'a> = [T::At<'a>; N];
+}
 
-impl<T: Primitive> Arg for &'static mut [T] {
-    type At<'a> = &'a mut [T];
+impl<T: Reflect + ?Sized + 'static> Arg for &'static T {
+    type At<'a> = &'a T;
+}
 
-    fn ty() -> Type {
-        Type::view(T::TYPE, Access::Mutable)
+impl<T: Reflect + ?Sized + 'static> Arg for &'static mut T {
+    type At<'a> = &'a mut T;
+}
+
+/// The IR signature of a Rust function that is called from Rust.
+fn entry_signature(params: &[Ty], result: &Ty) -> Result<ir::Signature> {
+    let refuse = |what: &str, help: &str| Err(Error::new(ErrorKind::Unsupported, what).with_help(help));
+    let hides_mutable = |ty: &Ty| match ty {
+        Ty::Record(shape, ..) if shape.is_enum => ty.holds_reference(Some(Access::Mutable)),
+        Ty::Array(..) => ty.holds_reference(Some(Access::Mutable)),
+        _ => false,
+    };
+    if params.iter().any(|param| param.find(&hides_mutable).is_some()) {
+        return refuse("a `&mut` inside an enum or array can't be passed to compiled code", "pass it on its own");
     }
-
-    fn argument(value: Self::At<'_>) -> Argument<'_> {
-        value.into()
+    if result.find(&|ty| matches!(ty, Ty::Ref(_, target) if **target != Ty::Host(HostTy::TEXT))).is_some() {
+        return refuse("compiled code can't return a reference to Rust", "return a copy, or an index");
     }
-
-    fn take<'a>(argument: &'a mut Argument<'_>) -> Option<&'a mut [T]> {
-        if let Argument::SliceMut(slice) = argument { T::from_slice_mut(slice) } else { None }
+    let mut signature = ir::Signature::default();
+    let params = params.iter().try_for_each(|param| param.flatten(Form::Owned, &mut signature.params));
+    match params.and_then(|()| result.flatten(Form::Owned, &mut signature.results)) {
+        Some(()) => Ok(signature),
+        None => refuse("this signature can't be compiled", "see the types in docs/subset.md"),
     }
 }
 
 /// The type of a handle: `fn(A, B, ..) -> R` with up to twelve parameters, or [`Untyped`].
 pub trait Signature: sealed::Sealed + 'static {
     #[doc(hidden)]
-    fn expected() -> Option<ir::Signature>;
+    fn expected() -> Option<Result<ir::Signature>>;
 }
 
 /// The signature of a program whose types are known only at run time. Call it with `call_untyped`.
@@ -149,7 +118,7 @@ pub enum Untyped {}
 impl sealed::Sealed for Untyped {}
 
 impl Signature for Untyped {
-    fn expected() -> Option<ir::Signature> {
+    fn expected() -> Option<Result<ir::Signature>> {
         None
     }
 }
@@ -166,7 +135,7 @@ impl Signature for Untyped {
 /// ```
 #[diagnostic::on_unimplemented(
     message = "this function's signature can't be compiled",
-    note = "parameters are numbers, `bool`, `char`, and slices of those; the result is a scalar or `()`"
+    note = "parameters and results need `overdub::Reflect`, and the result can't borrow from a parameter"
 )]
 pub trait Func<S>: Copy {}
 
@@ -189,11 +158,15 @@ pub(crate) use with_arities;
 
 macro_rules! signatures {
     ($($name:ident $ty:ident $spare:ident)*) => {
+        impl<$($ty: Arg),*> Arg for ($($ty,)*) {
+            type At<'a> = ($($ty::At<'a>,)*);
+        }
+
         impl<R: Ret, $($ty: Arg),*> sealed::Sealed for fn($($ty),*) -> R {}
 
         impl<R: Ret, $($ty: Arg),*> Signature for fn($($ty),*) -> R {
-            fn expected() -> Option<ir::Signature> {
-                Some(ir::Signature::new([$($ty::ty()),*], R::ty()))
+            fn expected() -> Option<Result<ir::Signature>> {
+                Some(entry_signature(&[$($ty::ty()),*], &R::ty()))
             }
         }
 

@@ -8,7 +8,7 @@ use overdub_ir::{Argument, Callback, Datum, HostCall, Output, Result};
 use overdub_jit::{Executable, LoopReport, Options, Vectors};
 use overdub_passes::{Split, SplitMode};
 
-use crate::signature::with_arities;
+use crate::signature::{read_result, with_arguments, with_arities};
 use crate::{Arg, Func, Halves, Program, Ret, Signature, reflect};
 
 /// Compiles an annotated function with its printing moved into a callback.
@@ -120,8 +120,11 @@ macro_rules! call {
             /// If the function fails, [`Error::take_io`](crate::Error::take_io) gives the IO from before the failure.
             #[allow(clippy::too_many_arguments)]
             pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<(R, Callback)> {
-                let (mut results, io) = self.call_untyped(&mut [$($ty::argument($name)),*])?;
-                Ok((R::from_datum(results.pop()), io))
+                let (mut results, io) = with_arguments!([$($name)*] |arguments| self.call_untyped(arguments))?;
+                match read_result(&mut results) {
+                    Ok(result) => Ok((result, io)),
+                    Err(error) => Err(error.with_io(io)),
+                }
             }
         }
     };

@@ -139,14 +139,16 @@ fn the_whole_chain_runs_transformed_compiled_and_cached() {
 fn passes_are_never_dropped_silently() {
     #[overdub]
     fn outside(x: f64) -> f64 {
-        [x, x][0]
+        x as u128 as f64
     }
     #[overdub]
     fn generic<T>(x: T) -> T {
         x
     }
-    assert!(catch(|| Tuned.run(|| outside(1.0))).unwrap_err().0.starts_with("an array can't be compiled"));
-    assert!(catch(|| Tuned.run(|| generic(1.0))).unwrap_err().0.starts_with("a generic function can't be compiled"));
+    assert!(
+        catch(|| Tuned.run(|| outside(1.0))).unwrap_err().0.starts_with("a value of type `u128` can't be compiled")
+    );
+    assert!(catch(|| Tuned.run(|| generic(1.0))).unwrap_err().0.starts_with("`generic` can't run under"));
     let transformed = reflect(wave).unwrap().apply(overdub::passes::Fold).unwrap();
     assert_eq!(transformed.under::<Tuned>().unwrap_err().help(), Some("call `under` directly after `reflect`"));
     assert_eq!(outside(1.0), 1.0);

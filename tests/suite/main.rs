@@ -19,6 +19,7 @@ mod reductions;
 mod reflection;
 mod refusals;
 mod slice_io;
+mod subset;
 mod support;
 mod transparency;
 mod vector_loops;

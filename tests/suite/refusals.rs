@@ -14,15 +14,33 @@ fn unannotated(x: f64) -> f64 {
     x
 }
 
-trait Fake {
-    fn sin(&self) -> f64 {
-        42.0
-    }
+fn apply(function: fn(f64) -> f64) -> f64 {
+    function(2.0)
 }
 
-impl Fake for f64 {}
+fn peek(x: &f64) -> f64 {
+    *x
+}
 
-const TABLE: [f64; 2] = [1.0, 2.0];
+#[derive(overdub::Reflect)]
+struct Noisy(f64);
+
+impl Drop for Noisy {
+    fn drop(&mut self) {}
+}
+
+struct Plain(f64);
+
+macro_rules! double {
+    ($x:expr) => {
+        2.0 * $x
+    };
+}
+
+#[overdub]
+fn first(x: &[f64]) -> &f64 {
+    &x[0]
+}
 
 /// Each case is a body over `x: &[f64]`, and its native result on `[2.0]`.
 macro_rules! cases {
@@ -42,23 +60,23 @@ macro_rules! cases {
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 fn each_refusal_points_at_its_cause() {
     let errors = cases! {
-        x { 1.0 + unannotated(x[0]) } => 3.0;
-        x { x[0].classify() as u8 as f64 } => 4.0;
-        x { x.iter().sum() } => 2.0;
-        x { match x.len() { 0 => 0.0, _ => 1.0 } } => 1.0;
-        x { let pair = (x[0], 1.0); pair.0 } => 2.0;
-        x { let double = |a: f64| a * 2.0; double(x[0]) } => 4.0;
-        x { TABLE[x.len()] } => 2.0;
         x { let big = x[0] as u128; big as f64 } => 2.0;
-        x { let mut sum = 0.0; for item in x { sum += item.sin() } sum } => 42.0;
-        x { let mut sum = 0.0; for i in (0..x.len()).rev() { sum += x[i] } sum } => 2.0;
-        x { let first = &x[0]; *first } => 2.0;
-        x { assert!(x[0] > 0.0); x[0] } => 2.0;
+        x { Plain(x[0]).0 } => 2.0;
+        x { Noisy(x[0]).0 } => 2.0;
+        x { *Box::new(x[0]) } => 2.0;
+        x { vec![x.to_vec()][0][0] } => 2.0;
+        x { double!(x[0]) } => 4.0;
+        x { let square = |a| a * a; apply(square) } => 4.0;
+        x { x.iter().flat_map(|a| [a, a]).sum() } => 4.0;
+        x { x.iter().peekable().count() as f64 } => 1.0;
+        x { x.iter().filter(|a| **a > 0.0).copied().map(unannotated).sum() } => 2.0;
+        x { ('a'..='c').count() as f64 } => 3.0;
+        x { peek(first(x)) } => 2.0;
+        x { println!("{:p}", &x); 1.0 } => 1.0;
+        x { static ONE: f64 = 1.0; ONE } => 1.0;
         x { unsafe { *x.get_unchecked(0) } } => 2.0;
-        x { loop { break x[0] } } => 2.0;
         x { #[cfg(any())] return 0.0; x[0] } => 2.0;
         x { { const x: f64 = 5.0; x } } => 5.0;
-        x { if x == x { 1.0 } else { 0.0 } } => 1.0;
     };
     let show = |error: &Error| -> String {
         let text = error.to_string();
@@ -73,13 +91,13 @@ fn each_refusal_points_at_its_cause() {
 fn a_callee_is_refused_at_its_own_line() {
     #[overdub]
     fn callee(x: f64) -> f64 {
-        [x][0]
+        *Box::new(x)
     }
     #[overdub]
     fn caller(x: f64) -> f64 {
         callee(x)
     }
-    assert_eq!(refusal(caller).location().unwrap().line_text().unwrap().trim(), "[x][0]");
+    assert_eq!(refusal(caller).location().unwrap().line_text().unwrap().trim(), "*Box::new(x)");
 }
 
 #[test]
@@ -87,38 +105,11 @@ fn a_name_that_means_something_else_is_not_trusted() {
     macro_rules! println {
         ($($ignored:tt)*) => {};
     }
-    trait Length {
-        fn len(&self) -> usize {
-            99
-        }
-    }
-    impl<T> Length for T {}
     #[overdub]
     fn silent() {
         println!("never");
     }
-    #[overdub]
-    fn length(y: &mut [i32]) -> usize {
-        y.len()
-    }
-    #[overdub]
-    fn true_length(y: &mut [i32]) -> usize {
-        (*y).len()
-    }
-    #[overdub]
-    fn overloaded(x: &[i32], y: &mut [i32]) {
-        let mut i = 0;
-        for item in x {
-            y[i] += {
-                i += 1;
-                item
-            };
-        }
-    }
-    assert_eq!(refusal(silent).message(), "this file's own `println!` can't be compiled");
-    assert_eq!((length(&mut []), refusal(length).message()), (99, "`len` on this reference can't be compiled"));
-    assert_eq!(overdub::jit(true_length).unwrap().call(&mut [0]).unwrap(), 1);
-    assert_eq!(refusal(overloaded).message(), "assigning with this reference can't be compiled");
+    assert_eq!(refusal(silent).message(), "the macro `println!`, which is not std's, can't be compiled");
 }
 
 #[test]
@@ -128,11 +119,11 @@ fn deep_code_is_compiled_or_refused() {
         ($name:ident $x:ident [$($terms:tt)*]) => { #[overdub] fn $name($x: f64) -> f64 { $($terms)* 0.0 } };
     }
     sum!(long x [x + x + x + x + x + x + x +] twice twice twice twice twice);
-    sum!(longer x [x +] twice twice twice twice twice twice twice twice twice);
+    sum!(longer x [x +] twice twice twice twice twice twice twice twice twice twice);
     assert_eq!(overdub::jit(long).unwrap().call(1.0).unwrap(), 224.0);
     assert_eq!(
         (longer(1.0), refusal(longer).message()),
-        (512.0, "code that nests more than 256 deep can't be compiled")
+        (1024.0, "code that nests more than 512 deep can't be compiled")
     );
 }
 
@@ -146,7 +137,7 @@ fn what_is_not_annotated_is_named() {
         refusal(unannotated).message(),
         "`suite::refusals::unannotated` is not annotated, so it can't be compiled"
     );
-    assert_eq!(refusal(generic::<f64>).help(), Some("generic functions have no IR; annotate one with concrete types"));
+    assert_eq!(refusal(generic::<(u8,)>).help(), Some("list it, as in #[overdub(instances(<f64, 3>, <Point, 2>))]"));
 }
 
 #[test]

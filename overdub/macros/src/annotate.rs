@@ -2,75 +2,109 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned, ToTokens};
-use syn::parse::Parser;
-use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
 use syn::{
-    parse_quote, Attribute, Block, Error, Expr, ImplItem, Item, ItemImpl, Result, Signature, Stmt, Token, TraitItemFn,
-    Type,
+    parse_quote, Attribute, Block, Error, Expr, GenericParam, ImplItem, Item, ItemImpl, Result, Signature, Stmt,
+    TraitItemFn,
 };
 
 use crate::groups::Parenthesiser;
+use crate::reflect::Refusal;
+use crate::settings::Settings;
 use crate::surroundings::Surroundings;
 use crate::tokens::{as_expression, mentions, private};
 use crate::{dispatch, reflect};
-use syn::visit_mut::VisitMut;
 
 /// A function with a body, wherever it is declared.
 pub struct Function<'a> {
     pub attributes: &'a [Attribute],
     pub signature: &'a Signature,
     pub body: &'a Block,
-    /// The block that it is in, if the attribute is on that.
+    /// The block that it is in, with its associated types alone, if the attribute is on that.
     pub owner: Option<&'a ItemImpl>,
+    pub settings: &'a Settings,
     pub surroundings: Surroundings,
+    /// Why it has no IR, whatever its body.
+    pub signature_refusal: Option<Refusal>,
 }
 
-pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let contexts = parse_contexts(arguments)?;
-    let mut parsed = syn::parse2(item.clone())?;
-    Parenthesiser.visit_item_mut(&mut parsed);
-    match parsed {
-        Item::Fn(mut function) => {
-            annotate(&mut function.attrs, &function.sig, &mut function.block, None, &contexts);
-            Ok(function.into_token_stream())
-        }
-        Item::Impl(mut block) => {
-            annotate_impl(&mut block, Some(&contexts))?;
-            Ok(block.into_token_stream())
-        }
-        _ if syn::parse2::<TraitItemFn>(item.clone()).is_ok() => {
-            Err(Error::new_spanned(item, "#[overdub] needs a function with a body"))
-        }
-        other => Err(Error::new(other.span(), "#[overdub] goes on a function or an `impl` block")),
+impl Function<'_> {
+    /// The generic parameters of the `impl` block, and then the function's own.
+    pub fn generic_parameters(&self) -> impl Iterator<Item = &GenericParam> {
+        self.owner.iter().flat_map(|owner| &owner.generics.params).chain(&self.signature.generics.params)
+    }
+
+    /// The count of type and const parameters.
+    pub fn generic_count(&self) -> usize {
+        self.generic_parameters().filter(|parameter| !matches!(parameter, GenericParam::Lifetime(_))).count()
+    }
+
+    pub fn is_generic(&self) -> bool {
+        self.generic_count() > 0 || mentions(&self.signature.inputs, "impl")
     }
 }
 
-fn parse_contexts(arguments: TokenStream) -> Result<Vec<Type>> {
-    Ok(Punctuated::<Type, Token![,]>::parse_terminated.parse2(arguments)?.into_iter().collect())
+pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let (settings, mut parsed) = (syn::parse2::<Settings>(arguments)?, syn::parse2(item.clone())?);
+    Parenthesiser.visit_item_mut(&mut parsed);
+    match &parsed {
+        Item::Fn(function) => check_instances(&settings, &function.sig)?,
+        Item::Impl(_) | Item::Mod(syn::ItemMod { content: Some(_), .. }) => {}
+        _ if syn::parse2::<TraitItemFn>(item.clone()).is_ok() => {
+            return Err(Error::new_spanned(item, "#[overdub] needs a function with a body"))
+        }
+        other => {
+            return Err(Error::new(other.span(), "#[overdub] goes on a function, an `impl` block or an inline `mod`"))
+        }
+    }
+    annotate_item(&mut parsed, &settings)?;
+    Ok(parsed.into_token_stream())
 }
 
-/// Annotates the functions of `block` that have the attribute, and if the block has it (with `shared` contexts), all.
-pub fn annotate_impl(block: &mut ItemImpl, shared: Option<&[Type]>) -> Result<()> {
+fn check_instances(settings: &Settings, signature: &Signature) -> Result<()> {
+    let count = signature.generics.type_params().count() + signature.generics.const_params().count();
+    match settings.instances.iter().find(|arguments| arguments.len() != count) {
+        Some(arguments) => Err(Error::new_spanned(
+            quote!(#(#arguments)*),
+            format!("each instance of `{}` needs {count} generic arguments, as in `<f64, 3>`", signature.ident),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn annotate_item(item: &mut Item, outer: &Settings) -> Result<()> {
+    let own = |attributes| Settings::inherited(Some(outer), attributes).map(Option::unwrap_or_default);
+    match item {
+        Item::Fn(function) => {
+            let settings = own(&mut function.attrs)?;
+            annotate(&mut function.attrs, &function.sig, &mut function.block, None, &settings);
+        }
+        Item::Impl(block) => {
+            let settings = own(&mut block.attrs)?;
+            annotate_impl(block, Some(&settings))?;
+        }
+        Item::Mod(syn::ItemMod { attrs, content: Some((_, items)), .. }) => {
+            let settings = own(attrs)?;
+            items.iter_mut().try_for_each(|item| annotate_item(item, &settings))?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Annotates the functions of `block` that have the attribute, and if the block has it (with `shared` settings), all.
+pub fn annotate_impl(block: &mut ItemImpl, shared: Option<&Settings>) -> Result<()> {
     let mut items = std::mem::take(&mut block.items);
+    block.items = items.iter().filter(|item| matches!(item, ImplItem::Type(_))).cloned().collect();
     for item in &mut items {
         let ImplItem::Fn(function) = item else { continue };
-        let mut contexts = shared.map(<[Type]>::to_vec);
-        for attribute in function.attrs.extract_if(.., |attribute| is_overdub(attribute)) {
-            let own =
-                attribute.meta.require_list().map_or(Ok(Vec::new()), |list| parse_contexts(list.tokens.clone()))?;
-            contexts.get_or_insert_default().extend(own);
-        }
-        if let Some(contexts) = contexts {
-            annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &contexts);
+        if let Some(settings) = Settings::inherited(shared, &mut function.attrs)? {
+            annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &settings);
         }
     }
     block.items = items;
     Ok(())
-}
-
-pub fn is_overdub(attribute: &Attribute) -> bool {
-    attribute.path().segments.last().is_some_and(|segment| segment.ident == "overdub")
 }
 
 fn annotate(
@@ -78,12 +112,13 @@ fn annotate(
     signature: &Signature,
     body: &mut Block,
     owner: Option<&ItemImpl>,
-    contexts: &[Type],
+    settings: &Settings,
 ) {
-    let function = Function { attributes, signature, body, owner, surroundings: Surroundings::of(signature, body) };
-    let private = private();
-    let checks =
-        contexts.iter().map(|context| quote_spanned!(context.span()=> let _ = #private::is_context::<#context>;));
+    let surroundings = Surroundings::of(signature, body);
+    let mut function = Function { attributes, signature, body, owner, settings, surroundings, signature_refusal: None };
+    function.signature_refusal = reflect::signature_refusal(&function);
+    let (private, contexts) = (private(), settings.contexts.iter());
+    let checks = contexts.map(|context| quote_spanned!(context.span()=> let _ = #private::is_context::<#context>;));
     let (definition, (entry, rest)) = (reflect::definition(&function), dispatch::instrument(&function));
     // The body stays a block of its own, so that its items can't shadow anything in what comes before it.
     let rest = as_expression(&rest);

@@ -8,8 +8,9 @@ use syn::{
     Error, ExprArray, ExprPath, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, ReceiverKind, Result, Token, Type,
 };
 
-use crate::annotate::{annotate_impl, is_overdub};
+use crate::annotate::annotate_impl;
 use crate::groups::Parenthesiser;
+use crate::settings::is_overdub;
 use crate::tokens::{local, private, result_type};
 use syn::visit_mut::VisitMut;
 
@@ -91,7 +92,7 @@ fn replacement(callee: &ExprPath, function: &ImplItemFn) -> Result<TokenStream> 
             FnArg::Typed(parameter) => {
                 let ty = &parameter.ty;
                 types.push(ty);
-                values.push(quote_spanned!(ty.span()=> <#ty as ::overdub::Arg>::take(#arguments.next()?)?));
+                values.push(quote_spanned!(ty.span()=> <#ty as #private::Operand>::take(#arguments.next()?)?));
             }
         }
     }
@@ -109,7 +110,7 @@ fn replacement(callee: &ExprPath, function: &ImplItemFn) -> Result<TokenStream> 
             #private::Replacement::new::<Self, #result>(
                 &#callee,
                 #spelling,
-                ::std::vec![#(<#types as ::overdub::Arg>::ty()),*],
+                ::std::vec![#(<#types as #private::Operand>::ty()),*],
                 |#context, #arguments| ::std::option::Option::Some(Self::#name(#(#values),*)),
             )#with_ir
         }

@@ -13,7 +13,7 @@ use syn::{
 };
 
 use crate::annotate::{definition_name, Function};
-use crate::reflect::signature_refusal;
+
 use crate::tokens::{allow_all, as_expression, local, mentions, private, unwrapped};
 
 /// The methods of `f32` and `f64` that a context can replace, each with its count of operands.
@@ -31,9 +31,9 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Block) {
         return (TokenStream::new(), plain);
     }
     let (private, allow, definition) = (private(), allow_all(), definition_name());
-    let intercept = match signature_refusal(function) {
-        Some(_) => quote!(#private::refuse_passes(&#definition);),
-        None => {
+    let intercept = match is_interceptable(function) {
+        false => quote!(#private::refuse_passes(&#definition);),
+        true => {
             let (arguments, result) = (function.signature.inputs.iter().map(lend), local("result"));
             quote! {
                 if let ::core::option::Option::Some(#result) = #private::intercept(&#definition, [#(#arguments),*]) {
@@ -70,15 +70,33 @@ pub fn instrument(function: &Function<'_>) -> (TokenStream, Block) {
     (entry(twin), plain)
 }
 
-fn can_outline(function: &Function<'_>) -> bool {
-    signature_refusal(function).is_none() && !mentions(function.signature, "Self") && !mentions(function.body, "Self")
+/// Whether the function can offer its arguments to a context on entry, and take a result from it.
+pub fn is_interceptable(function: &Function<'_>) -> bool {
+    let signature = function.signature;
+    let is_named = |input: &FnArg| {
+        matches!(input, FnArg::Typed(PatType { attrs, pat, .. })
+            if attrs.is_empty() && matches!(&**pat, Pat::Ident(syn::PatIdent { by_ref: None, subpat: None, .. })))
+    };
+    let never_returns = matches!(&signature.output, syn::ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)));
+    signature.constness.is_none()
+        && signature.inputs.iter().all(is_named)
+        && !never_returns
+        && !function.is_generic()
+        && function.signature_refusal.is_none()
 }
 
-/// The name and type of a parameter, in a signature that is not refused.
+fn can_outline(function: &Function<'_>) -> bool {
+    is_interceptable(function)
+        && function.owner.is_none_or(|owner| owner.generics.params.is_empty())
+        && !mentions(function.signature, "Self")
+        && !mentions(function.body, "Self")
+}
+
+/// The name and type of a parameter, in a function that is interceptable.
 fn parameter(input: &FnArg) -> (&Ident, &Type) {
     match input {
         FnArg::Typed(PatType { pat, ty, .. }) if let Pat::Ident(binding) = &**pat => (&binding.ident, ty),
-        _ => unreachable!("other parameters are refused"),
+        _ => unreachable!("other parameters are not intercepted"),
     }
 }
 

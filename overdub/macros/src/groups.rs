@@ -27,8 +27,17 @@ impl VisitMut for Parenthesiser {
     }
 
     fn visit_macro_mut(&mut self, invocation: &mut Macro) {
-        invocation.tokens = in_tokens(invocation.tokens.clone());
+        // Rebuilt tokens lose their spacing, which `stringify!` shows.
+        if has_fragment(invocation.tokens.clone()) {
+            invocation.tokens = in_tokens(invocation.tokens.clone());
+        }
     }
+}
+
+fn has_fragment(tokens: TokenStream) -> bool {
+    tokens.into_iter().any(|token| {
+        matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::None || has_fragment(group.stream()))
+    })
 }
 
 /// The parts of `expr` that no delimiter sets apart from the rest.

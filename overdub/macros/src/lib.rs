@@ -2,9 +2,12 @@
 
 mod annotate;
 mod context;
+mod crate_text;
+mod derive;
 mod dispatch;
 mod groups;
 mod reflect;
+mod settings;
 mod surroundings;
 mod tokens;
 
@@ -12,9 +15,14 @@ use proc_macro::TokenStream;
 
 /// Makes a function visible to contexts, and available as IR.
 ///
-/// It goes on a function, or on an `impl` block for all of its functions. `#[overdub(Ctx)]` also checks that `Ctx` is a
-/// context. The function still builds and runs if it is outside the subset that has IR: asking for its IR gives the
-/// error.
+/// It goes on a function, or on an `impl` block or inline `mod` for all of its functions. The function still builds and
+/// runs if it is outside the subset that has IR: asking for its IR gives the error. The attribute takes:
+///
+/// - Contexts, as in `#[overdub(Ctx)]`.
+/// - `instances(<f64, 3>, <Point, 2>)`: the generic arguments, those of the `impl` first, for which a generic function
+///   has IR. With one type parameter, every scalar that meets its bounds is included.
+/// - `effect`: the function does IO and nothing else. Compiled code calls it on the host, and `slice_io` defers that.
+/// - `no_ir`: compiled code calls the function on the host, and the build skips its reflection.
 #[proc_macro_attribute]
 pub fn overdub(arguments: TokenStream, item: TokenStream) -> TokenStream {
     or_error(item, |item| annotate::expand(arguments.into(), item))
@@ -27,6 +35,19 @@ pub fn overdub(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn context(arguments: TokenStream, item: TokenStream) -> TokenStream {
     or_error(item, |item| context::expand(arguments.into(), item))
+}
+
+/// Lets annotated functions hold, take and return a struct or enum.
+#[proc_macro_derive(Reflect, attributes(reflect))]
+pub fn reflect(item: TokenStream) -> TokenStream {
+    derive::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// The derive for types of another crate, given that crate's name and their declarations.
+#[doc(hidden)]
+#[proc_macro]
+pub fn reflect_foreign(declarations: TokenStream) -> TokenStream {
+    derive::expand_foreign(declarations.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// On an error the item is emitted too, so that one mistake gives one message and editors keep working.

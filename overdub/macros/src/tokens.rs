@@ -1,5 +1,7 @@
 //! Small tools on tokens, and the names that expansions use.
 
+use std::sync::OnceLock;
+
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
 use syn::{Block, Expr, Lifetime, ReturnType};
@@ -16,7 +18,10 @@ pub fn local(name: &str) -> Ident {
 
 /// Silences the lints on a copy of the user's code, which the original has raised already.
 pub fn allow_all() -> TokenStream {
-    quote!(#[allow(warnings, unreachable_code, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
+    quote! {
+        #[allow(warnings, unreachable_code, unused_parens, overflowing_literals, let_underscore_lock)]
+        #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+    }
 }
 
 pub fn mentions(tokens: impl ToTokens, word: &str) -> bool {
@@ -27,25 +32,53 @@ pub fn mentions(tokens: impl ToTokens, word: &str) -> bool {
     })
 }
 
-/// `tokens` with `Self` replaced by the name `alias`, for use in a nested item.
-pub fn replace_self(tokens: TokenStream, alias: &str) -> TokenStream {
-    let replace = |token| match token {
-        TokenTree::Ident(ident) if ident == "Self" => Ident::new(alias, ident.span()).into(),
-        TokenTree::Group(group) => {
-            let mut replaced = Group::new(group.delimiter(), replace_self(group.stream(), alias));
-            replaced.set_span(group.span());
-            TokenTree::from(replaced)
+/// `tokens` with each token, at any depth, replaced by what `replace` makes of it and of the tokens after it. With the
+/// replacement it gives how many of those are used up too.
+pub fn rewrite(
+    tokens: TokenStream,
+    replace: &impl Fn(&TokenTree, &[TokenTree]) -> Option<(TokenStream, usize)>,
+) -> TokenStream {
+    let (tokens, mut rewritten, mut place) = (Vec::from_iter(tokens), TokenStream::new(), 0);
+    while let Some(token) = tokens.get(place) {
+        place += 1;
+        match (replace(token, &tokens[place..]), token) {
+            (Some((replacement, used)), _) => {
+                rewritten.extend(replacement);
+                place += used;
+            }
+            (None, TokenTree::Group(group)) => {
+                let mut copy = Group::new(group.delimiter(), rewrite(group.stream(), replace));
+                copy.set_span(group.span());
+                rewritten.extend([TokenTree::from(copy)]);
+            }
+            (None, _) => rewritten.extend([token.clone()]),
         }
-        token => token,
+    }
+    rewritten
+}
+
+/// The arguments that rustc was started with. The macro runs inside rustc, and no stable `cfg` tells all of them.
+pub fn compiler_arguments() -> &'static [String] {
+    static ARGUMENTS: OnceLock<Vec<String>> = OnceLock::new();
+    let expand = |argument: String| match argument.strip_prefix('@').and_then(|path| std::fs::read_to_string(path).ok())
+    {
+        Some(file) => file.lines().map(str::to_owned).collect(),
+        None => vec![argument],
     };
-    tokens.into_iter().map(replace).collect()
+    ARGUMENTS.get_or_init(|| {
+        std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).flat_map(expand).collect()
+    })
 }
 
 /// The line, column and width of some code, as a `Span` of the syntax tree.
 pub fn position(code: impl ToTokens) -> TokenStream {
     let mut spans = code.into_token_stream().into_iter().map(|token| token.span());
     let first = spans.next().unwrap_or_else(Span::call_site);
-    let (start, end) = (first.start(), spans.last().unwrap_or(first).end());
+    between(first, spans.last().unwrap_or(first))
+}
+
+pub fn between(first: Span, last: Span) -> TokenStream {
+    let (start, end) = (first.start(), last.end());
     let (line, column) = (start.line as u32, start.column as u32 + 1);
     let width = if end.line == start.line { end.column.saturating_sub(start.column) as u32 } else { u32::MAX };
     quote!(Span(#line, #column, #width))

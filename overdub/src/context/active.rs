@@ -10,7 +10,7 @@ use overdub_ir::{Argument, Datum, Error, ErrorKind, Output, Result};
 use super::Context;
 use super::plan::{Plan, Replacement};
 use crate::reflect::erased;
-use crate::reflect::registry::{Callee, Definition};
+use crate::reflect::registry::{Callee, Definition, Role};
 
 #[derive(Clone, Copy)]
 struct Active {
@@ -99,9 +99,9 @@ pub fn intercept<R, const N: usize>(
 
 fn outcome(definition: &'static Definition, arguments: &mut [Option<Argument<'_>>]) -> Result<Option<Option<Datum>>> {
     let Some(plan) = plan() else { return Ok(None) };
-    let id = (definition.identity)();
+    let id = definition.callee().map(|callee| callee.id);
     let replacement = id.and_then(|id| plan.replacement(id));
-    if replacement.is_none() && !plan.has_passes() {
+    if replacement.is_none() && (!plan.has_passes() || definition.role != Role::Compiled) {
         return Ok(None);
     }
     let refuse = |what: &str, help| {
@@ -122,11 +122,12 @@ fn outcome(definition: &'static Definition, arguments: &mut [Option<Argument<'_>
     }))
 }
 
-/// The entry of a function whose signature has no IR.
+/// The entry of a function whose arguments can't be handed to a context.
 pub fn refuse_passes(definition: &'static Definition) {
-    if plan().is_some_and(Plan::has_passes)
-        && let Err(error) = definition.function()
-    {
-        panic!("{error}");
+    if let Some(plan) = plan().filter(|plan| plan.has_passes() && definition.role == Role::Compiled) {
+        let message = format!("`{}` can't run under `{}`, which has passes", definition.name, plan.name);
+        let help = "call it from an annotated function that is not generic, and whose parameters have plain names";
+        let error = Error::new(ErrorKind::Unsupported, message).with_help(help);
+        panic!("{}", definition.function().err().unwrap_or(error.at(&definition.span.in_source(&definition.source()))));
     }
 }

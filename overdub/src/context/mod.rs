@@ -1,6 +1,7 @@
 //! Contexts: replacements and passes that apply to annotated functions while a closure runs.
 
 pub mod active;
+pub mod operand;
 pub mod plan;
 pub mod site;
 

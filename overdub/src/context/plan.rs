@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use overdub_ir::{Argument, Datum, Effects, Error, ErrorKind, Host, Module, Pass, Result, Signature, Type};
 
 use super::active;
-use crate::Ret;
+use super::operand::Answer;
 use crate::reflect::lower::{self, Substitute};
 use crate::reflect::registry::Callee;
 use crate::reflect::std_functions::FloatFunction;
@@ -27,7 +27,7 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    pub fn new<C: 'static, R: Ret>(
+    pub fn new<C: 'static, R: Answer>(
         callee: &impl Sized,
         name: &'static str,
         params: Vec<Type>,
@@ -93,10 +93,10 @@ impl Plan {
     /// Refuses a replacement that would never take effect.
     pub(super) fn check(&self) -> Result<()> {
         for (place, Replacement { callee, .. }) in self.replacements.iter().enumerate() {
-            let is_math = FloatFunction::with_id(callee.id).is_some_and(|function| function.replaceable_op().is_some());
+            let is_math = FloatFunction::with_id(callee.id).is_some();
             let (problem, help) = if self.replacements[..place].iter().any(|earlier| earlier.callee.id == callee.id) {
                 ("twice", "keep one of the replacements")
-            } else if is_math || callee.definition().is_ok_and(|definition| definition.is_intercepted) {
+            } else if is_math || callee.find().is_some_and(|instance| instance.definition.is_intercepted) {
                 continue;
             } else {
                 (

@@ -101,7 +101,7 @@ fn std_function(name: &str, site: &Site, result: Literal) -> Option<&'static Flo
         return Some(function);
     }
     let operands: Vec<Literal> = site.operands.iter().flatten().copied().collect();
-    let expected = function.replaceable_op()?.evaluate(&operands, Overflow::Wrap)?.ok()?;
+    let expected = function.op()?.evaluate(&operands, Overflow::Wrap)?.ok()?;
     let (a, b) = (expected.as_float()?, result.as_float()?);
     // rustc may have folded the call with another rounding, and `powi` gathers one for each multiplication.
     let is_close = (a - b).abs() <= 1e-5 * a.abs() + f64::from(f32::MIN_POSITIVE);

@@ -6,7 +6,7 @@
 
 use std::any::TypeId;
 
-use overdub_ir::{Access, Argument, Datum, Literal, Primitive, Type};
+use overdub_ir::{Argument, Datum, Literal};
 
 use crate::signature::with_primitives;
 
@@ -29,24 +29,6 @@ unsafe fn rename<From, To>(value: From) -> To {
 
 macro_rules! recognisers {
     ($($scalar:ty)*) => {
-        pub(crate) fn ir_type(id: TypeId) -> Option<Type> {
-            $(
-                if id == TypeId::of::<$scalar>() {
-                    return Some(<$scalar>::TYPE.into());
-                } else if id == TypeId::of::<&[$scalar]>() {
-                    return Some(Type::view(<$scalar>::TYPE, Access::Shared));
-                } else if id == TypeId::of::<&mut [$scalar]>() {
-                    return Some(Type::view(<$scalar>::TYPE, Access::Mutable));
-                }
-            )*
-            None
-        }
-
-        /// Whether the type is a reference to a scalar.
-        pub(crate) fn is_element_reference(id: TypeId) -> bool {
-            [$(TypeId::of::<&$scalar>(), TypeId::of::<&mut $scalar>()),*].contains(&id)
-        }
-
         #[inline]
         pub(crate) fn literal<T: ?Sized>(value: &T) -> Option<Literal> {
             // SAFETY: `T` is that scalar.

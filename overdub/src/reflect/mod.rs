@@ -2,10 +2,10 @@
 
 pub mod erased;
 pub mod lower;
-#[allow(dead_code, unused_imports, reason = "reflection has no use yet for results other than scalars")]
+mod names;
 mod numbers;
 pub mod registry;
-pub mod shown;
 pub mod std_functions;
 pub mod syntax;
+pub mod thunk;
 pub mod witness;

@@ -8,13 +8,16 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use overdub_ir::{Error, ErrorKind, Location, Module, Result, Source};
 
 use super::lower;
-use super::syntax::{Function, Refusal, Span};
+use super::names::Name;
+use super::syntax::{Function, Namesake, Refusal, Span};
+use super::witness::Witness;
 
 #[linkme::distributed_slice]
 pub static DEFINITIONS: [Definition];
 
 pub struct Definition {
     pub name: &'static str,
+    pub module: &'static str,
     pub file: &'static str,
     pub first_line: u32,
     pub text: &'static str,
@@ -23,10 +26,51 @@ pub struct Definition {
     pub checks_overflow: bool,
     /// Whether the function offers its arguments to a context on entry.
     pub is_intercepted: bool,
-    /// The type of the function item, unless the function is generic.
-    pub identity: fn() -> Option<TypeId>,
+    pub is_generic: bool,
+    pub role: Role,
+    /// If the function takes `self`, the other methods of its name in its crate.
+    pub namesakes: Option<&'static [Namesake]>,
+    pub instances: fn(&mut Instances),
     pub tree: Result<Function, Refusal>,
 }
+
+/// What a call of the function becomes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Compiled,
+    /// A host call, as if it weren't annotated.
+    Native,
+    /// A host call that does IO and nothing else.
+    Effect,
+}
+
+/// The function items of one definition, each with what describes it.
+#[derive(Default)]
+pub struct Instances(Vec<(Callee, fn(&mut Witness))>);
+
+impl Instances {
+    pub fn add(&mut self, function: &impl Sized, describe: fn(&mut Witness)) {
+        self.0.push((Callee::of(function), describe));
+    }
+
+    /// Adds `function` if it is the one whose body declares `Inside`.
+    pub fn add_if_enclosing<Inside>(&mut self, function: &impl Sized, describe: fn(&mut Witness)) {
+        let name = std::any::type_name_of_val(function);
+        let name = name.split_once('<').filter(|_| name.ends_with('>')).map_or(name, |(path, _)| path);
+        if type_name::<Inside>().strip_prefix(name).is_some_and(|rest| rest.starts_with("::")) {
+            self.add(function, describe);
+        }
+    }
+}
+
+/// Lookup on `&Candidate<T>` finds a function's own trait if `T` meets its bounds, and else this one.
+pub struct Candidate<T>(pub std::marker::PhantomData<T>);
+
+pub trait Unfit {
+    fn __overdub_add(&self, _: &mut Instances) {}
+}
+
+impl<T> Unfit for &Candidate<T> {}
 
 impl Definition {
     pub(crate) fn source(&self) -> Arc<Source> {
@@ -38,6 +82,13 @@ impl Definition {
         self.tree
             .as_ref()
             .map_err(|refusal| unsupported(refusal.what, refusal.remedy).at(&refusal.span.in_source(&self.source())))
+    }
+
+    /// The function item, if there is just one.
+    pub(crate) fn callee(&self) -> Option<Callee> {
+        let mut instances = Instances::default();
+        (self.instances)(&mut instances);
+        instances.0.pop().filter(|_| !self.is_generic).map(|instance| instance.0)
     }
 }
 
@@ -51,13 +102,6 @@ pub(crate) fn unsupported(what: impl std::fmt::Display, remedy: &str) -> Error {
     Error::new(ErrorKind::Unsupported, format!("{what} can't be compiled")).with_help(remedy)
 }
 
-/// The type of `function`, if it is the one whose body declares `Inside`.
-pub fn identity_if_enclosing<Inside>(function: &impl Sized) -> Option<TypeId> {
-    let name = std::any::type_name_of_val(function);
-    let name = name.split_once('<').filter(|_| name.ends_with('>')).map_or(name, |(path, _)| path);
-    type_name::<Inside>().strip_prefix(name)?.starts_with("::").then(|| super::erased::identity(function))
-}
-
 /// A function item, annotated or not.
 #[derive(Clone, Copy)]
 pub(crate) struct Callee {
@@ -65,38 +109,88 @@ pub(crate) struct Callee {
     pub name: &'static str,
 }
 
-struct Entry {
-    definition: &'static Definition,
+/// An annotated function item.
+pub(crate) struct Instance {
+    pub callee: Callee,
+    pub definition: &'static Definition,
+    describe: fn(&mut Witness),
+    witness: OnceLock<Witness>,
     module: OnceLock<Arc<Module>>,
 }
 
-static ENTRIES: LazyLock<HashMap<TypeId, Entry>> = LazyLock::new(|| {
-    DEFINITIONS
-        .iter()
-        .filter_map(|definition| Some(((definition.identity)()?, Entry { definition, module: OnceLock::new() })))
-        .collect()
+#[derive(Default)]
+struct Registry {
+    by_id: HashMap<TypeId, &'static Instance>,
+    by_name: HashMap<&'static str, Vec<&'static Instance>>,
+}
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let mut registry = Registry::default();
+    for definition in DEFINITIONS {
+        let mut instances = Instances::default();
+        (definition.instances)(&mut instances);
+        for (callee, describe) in instances.0 {
+            let (witness, module) = Default::default();
+            let instance = &*Box::leak(Box::new(Instance { callee, definition, describe, witness, module }));
+            if registry.by_id.insert(callee.id, instance).is_none() {
+                registry.by_name.entry(definition.name).or_default().push(instance);
+            }
+        }
+    }
+    registry
 });
+
+impl Instance {
+    pub fn named(name: &str) -> &'static [&'static Instance] {
+        REGISTRY.by_name.get(name).map_or(&[], |instances| instances)
+    }
+
+    /// Whether the same `impl` block may have an annotated method of this name.
+    pub fn may_have_sibling(&self, name: &str) -> bool {
+        let owner = Name::parse(self.callee.name).owner;
+        Instance::named(name).iter().any(|other| Name::parse(other.callee.name).owner == owner)
+    }
+
+    pub fn witness(&self) -> &Witness {
+        self.witness.get_or_init(|| {
+            let mut witness = Witness::default();
+            (self.describe)(&mut witness);
+            witness
+        })
+    }
+}
 
 impl Callee {
     pub fn of<F>(_: &F) -> Callee {
         Callee { id: typeid::of::<F>(), name: type_name::<F>() }
     }
 
-    pub fn definition(self) -> Result<&'static Definition> {
-        self.entry().map(|entry| entry.definition)
+    pub fn find(self) -> Option<&'static Instance> {
+        REGISTRY.by_id.get(&self.id).copied()
     }
 
-    fn entry(self) -> Result<&'static Entry> {
-        ENTRIES.get(&self.id).ok_or_else(|| {
+    /// The annotated generic function that this is an unlisted instance of.
+    pub fn unlisted_in(self) -> Option<&'static Definition> {
+        let name = Name::parse(self.name);
+        let is_it = |definition: &&Definition| {
+            definition.is_generic && definition.name == name.function && name.path.starts_with(definition.module)
+        };
+        DEFINITIONS.iter().filter(|_| self.name.contains('<')).find(is_it)
+    }
+
+    pub fn instance(self) -> Result<&'static Instance> {
+        self.find().ok_or_else(|| {
+            if let Some(definition) = self.unlisted_in() {
+                let remedy = "list it, as in #[overdub(instances(<f64, 3>, <Point, 2>))]";
+                let unlisted = unsupported(format!("`{}`, an instance that is not listed,", self.name), remedy);
+                let unlisted = unlisted.at(&definition.span.in_source(&definition.source()));
+                return definition.function().err().unwrap_or(unlisted);
+            }
             let help = match self.name {
                 name if name.ends_with("{{closure}}") || name.starts_with("fn(") || name.starts_with("for<") => {
                     "pass an annotated function by its name"
                 }
-                name if name.ends_with('>') => "generic functions have no IR; annotate one with concrete types",
-                name if ["std::", "core::", "alloc::"].iter().any(|prefix| name.starts_with(prefix)) => {
-                    "compute it outside the function, and pass the result in"
-                }
-                _ => "add #[overdub] to it, or pass its result in as an argument",
+                _ => "add #[overdub] to it, or to its `impl` block",
             };
             Error::new(ErrorKind::Unsupported, format!("`{}` is not annotated, so it can't be compiled", self.name))
                 .with_help(help)
@@ -106,10 +200,10 @@ impl Callee {
 
 /// The IR of `callee`, which is built once.
 pub(crate) fn module_of(callee: Callee) -> Result<Arc<Module>> {
-    let entry = callee.entry()?;
-    if let Some(module) = entry.module.get() {
+    let instance = callee.instance()?;
+    if let Some(module) = instance.module.get() {
         return Ok(module.clone());
     }
     let module = Arc::new(lower::module(callee, &[])?);
-    Ok(entry.module.get_or_init(|| module).clone())
+    Ok(instance.module.get_or_init(|| module).clone())
 }

@@ -1,30 +1,45 @@
 //! The probes through which rustc tells the types in a function.
 #![allow(missing_docs)]
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
+use std::collections::HashMap;
+use std::convert::Infallible;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use overdub_ir::Literal;
+use overdub_ir::Datum;
 
-use super::erased;
+use super::thunk::{Call, Crosses, Thunk};
+use crate::data::Concrete;
+use crate::data::ty::Ty;
 
-/// Stands for a type that rustc infers from a probe.
-pub struct Slot<T>(PhantomData<fn() -> T>);
+macro_rules! tokens {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        pub struct $name<T: ?Sized>(PhantomData<fn(&T) -> &T>);
 
-impl<T> Slot<T> {
-    #[expect(clippy::new_without_default)]
-    pub fn new() -> Self {
-        Slot(PhantomData)
-    }
+        impl<T: ?Sized> Clone for $name<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T: ?Sized> Copy for $name<T> {}
+    )*};
 }
 
-impl<T> Clone for Slot<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
+tokens! {
+    /// Stands for a type that rustc infers from a probe.
+    Slot;
+    /// The gate of a type that [`Crosses`] to the host.
+    Open;
+    /// The gate of any other type. Code after its `enter` is dead, so rustc checks no borrows there.
+    Shut;
 }
 
-impl<T> Copy for Slot<T> {}
+pub fn slot<T: ?Sized>() -> Slot<T> {
+    Slot(PhantomData)
+}
 
 /// Is bound beside the variable with this number.
 #[derive(Clone, Copy)]
@@ -34,81 +49,281 @@ pub fn probe<T>(_: Slot<T>, value: T) -> T {
     value
 }
 
-pub fn peek<T>(_: Slot<T>, _: &T) {}
+pub fn peek<T: ?Sized>(_: Slot<T>, _: &T) {}
 
-/// Lets a probe stand beside a place, which stays a place.
-pub fn beside<B, T>(_: B, place: &mut T) -> &mut T {
-    place
-}
-
-pub fn like<T>(_: &T) -> T {
+/// Probes a place, which stays a place. Dead code may also move it or assign to it.
+pub fn look<'a, T: ?Sized>(_: Slot<T>, _: *const T) -> &'a T {
     dead()
 }
 
-/// What a [`Decoy`] method returns.
-pub struct Unshadowed;
-
-macro_rules! decoy {
-    ($($method:ident)*) => {
-        /// Method lookup on a reference finds these after the methods of other traits, and before those of its target.
-        pub trait Decoy {
-            $(fn $method(&mut self) -> Unshadowed { Unshadowed })*
-        }
-    };
+/// Lets a probe stand beside a place.
+pub fn beside<B, T>(_: B, place: &T) -> &T {
+    place
 }
 
-decoy!(len is_empty iter exp ln sin cos tanh sqrt abs floor ceil trunc round round_ties_even recip is_nan);
+/// Evaluates a constant, and lends it to its argument.
+pub trait Evaluator<T>: Fn(&mut dyn FnMut(&T)) {}
 
-impl<T> Decoy for &mut [T] {}
-impl Decoy for &f32 {}
-impl Decoy for &f64 {}
-impl Decoy for &mut f32 {}
-impl Decoy for &mut f64 {}
+impl<T, F: Fn(&mut dyn FnMut(&T))> Evaluator<T> for F {}
+
+/// Probes a constant. The closure is in dead code, but its type carries its code to [`Witness::constant`].
+pub fn constant<T, F: Fn(&mut dyn FnMut(&T))>(_: Slot<T>, _: Slot<F>, _: F) -> T {
+    dead()
+}
 
 pub fn dead() -> ! {
     unreachable!("a witness never runs")
 }
 
+pub fn value_of<T>(_: Slot<T>) -> T {
+    dead()
+}
+
+pub fn place_of<'a, T: ?Sized>(_: Slot<T>) -> &'a T {
+    dead()
+}
+
+pub fn repeat<T, const N: usize>(_: T) -> [T; N] {
+    dead()
+}
+
+pub fn returned<T>(_: Slot<T>, _: fn() -> T) {}
+
 pub fn conjure<T>() -> T {
     dead()
 }
+
+/// Method lookup on `&slot` finds this first, and [`Unreflected`] if the type has no `Reflect`.
+pub trait Reflected<T: ?Sized> {
+    fn __overdub_gate(&self) -> Open<T> {
+        Open(PhantomData)
+    }
+}
+
+pub trait Unreflected<T: ?Sized> {
+    fn __overdub_gate(&self) -> Shut<T> {
+        Shut(PhantomData)
+    }
+}
+
+impl<T: Crosses + ?Sized> Reflected<T> for Slot<T> {}
+impl<T: ?Sized> Unreflected<T> for &Slot<T> {}
+
+impl<T: Crosses + ?Sized> Open<T> {
+    pub fn record(self, witness: &mut Witness) {
+        witness.record::<T>(Some(T::ty));
+    }
+
+    /// Records the value of the constant in the slot, unless the closure captures a variable, which is no constant.
+    pub fn evaluate<F: Evaluator<T>>(self, witness: &mut Witness, slot: usize, _: Slot<F>)
+    where
+        T: Sized,
+    {
+        if size_of::<F>() == 0 && T::ty().find(&|ty| matches!(ty, Ty::Unsupported(..))).is_none() {
+            // SAFETY: `F` is a closure of no size. If it captured anything, it would be by reference.
+            let (evaluate, mut data) = (unsafe { std::ptr::NonNull::<F>::dangling().read() }, Vec::new());
+            evaluate(&mut |value| T::show(value, &mut data));
+            witness.slots[slot].constant = Some(data);
+        }
+    }
+
+    pub fn enter(self) {}
+
+    pub fn take(self, call: &mut Call<'_, '_>) -> Option<T>
+    where
+        T: Sized,
+    {
+        T::take(call)
+    }
+
+    pub fn take_boxed(self, call: &mut Call<'_, '_>) -> Option<Box<T>> {
+        T::take_boxed(call)
+    }
+
+    /// `R` is `T` but for lifetimes, which dead code beside the call has told rustc.
+    pub fn give<R>(self, call: &mut Call<'_, '_>, mut result: R) -> Option<()>
+    where
+        T: Sized,
+    {
+        // SAFETY: the types are the same but for lifetimes, and `give` keeps no reference.
+        (typeid::of::<R>() == typeid::of::<T>()).then(|| T::give(unsafe { &mut *(&raw mut result).cast::<T>() }, call))
+    }
+
+    pub fn give_receiver(self, call: &mut Call<'_, '_>, receiver: Receiver<T>) -> Option<()> {
+        // SAFETY: the thunk still owns the box, and nothing borrows it any more.
+        let receiver = receiver.0.map(|receiver| unsafe { &mut **receiver });
+        call.give_receiver(receiver);
+        Some(())
+    }
+}
+
+impl<T: ?Sized> Shut<T> {
+    pub fn record(self, witness: &mut Witness) {
+        witness.record::<T>(None);
+    }
+
+    pub fn evaluate<F>(self, witness: &mut Witness, slot: usize, _: Slot<F>)
+    where
+        T: Sized,
+    {
+        witness.slots[slot].constant = (size_of::<F>() == 0).then(Vec::new);
+        witness.slots[slot].size = size_of::<T>();
+    }
+
+    pub fn enter(self) -> Infallible {
+        dead()
+    }
+
+    pub fn take(self, _: &mut Call<'_, '_>) -> Option<T>
+    where
+        T: Sized,
+    {
+        None
+    }
+
+    pub fn take_boxed(self, _: &mut Call<'_, '_>) -> Option<Box<T>> {
+        None
+    }
+
+    pub fn give<R>(self, _: &mut Call<'_, '_>, _: R) -> Option<()> {
+        None
+    }
+
+    pub fn give_receiver(self, _: &mut Call<'_, '_>, _: Receiver<T>) -> Option<()> {
+        None
+    }
+}
+
+/// Where a thunk keeps the receiver of a method, unless the method takes it.
+pub struct Receiver<T: ?Sized>(Option<*mut Box<T>>);
+
+impl<T: ?Sized> Receiver<T> {
+    /// rustc makes `method` capture the box by value just if the method moves the receiver, so that is no guess.
+    ///
+    /// # Safety
+    /// `receiver` is the only thing with a destructor that `method` uses, and it stays in scope while the result does.
+    pub unsafe fn unless_moved<F>(receiver: *mut Box<T>, _method: &F) -> Self {
+        Receiver((!std::mem::needs_drop::<F>()).then_some(receiver))
+    }
+}
+
+pub fn once<R, F: FnOnce(&mut Call<'_, '_>) -> Option<R>>(method: F) -> F {
+    method
+}
+
+/// In dead code, makes two types the same but for lifetimes.
+pub fn tie<T>(_: Slot<T>, _: Slot<T>) {}
+
+/// What a decoy method returns. Lookup on a reference finds a decoy after the methods of other traits, and before those
+/// of the referent.
+pub struct Unshadowed;
+
+/// What a call with a decoy in scope gave, and the type of the real call. If the first is open, it becomes the second.
+pub struct Seen<D, R>(pub D, pub Slot<R>);
+
+pub trait SeenReal {
+    fn __overdub_seen(&self) {}
+}
+
+pub trait SeenOther<D> {
+    fn __overdub_seen(&self) -> D {
+        dead()
+    }
+}
+
+impl<R> SeenReal for Seen<R, R> {}
+impl<D, R> SeenOther<D> for &Seen<D, R> {}
+
+/// What generic code knows about a type.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Nature {
+    Concrete,
+    /// A type parameter that is a `num_traits::Float`.
+    Float,
+    Parameter,
+}
+
+macro_rules! natures {
+    ($($name:ident $nature:ident: $([$($bound:tt)*] $ty:ty),*;)*) => {$(
+        pub trait $name {
+            fn __overdub_nature(&self) -> Nature {
+                Nature::$nature
+            }
+        }
+        $(impl<T: $($bound)*> $name for $ty {})*
+    )*};
+}
+
+natures! {
+    IsConcrete Concrete: [Concrete + ?Sized] &&Slot<T>;
+    IsParameter Parameter: [?Sized] Slot<T>;
+}
+
+#[cfg(feature = "num")]
+natures! { IsFloat Float: [num_traits::Float] &Slot<T>; }
+#[cfg(feature = "num")]
+natures! { IsFloatReference Float: [num_traits::Float] &Slot<&T>, [num_traits::Float] &Slot<&mut T>; }
+#[cfg(feature = "num")]
+natures! { IsFloatInFilter Float: [num_traits::Float] &Slot<&&T>; }
 
 /// What is known about one slot.
 pub(crate) struct Probed {
     /// The type with its lifetimes erased.
     pub id: TypeId,
     pub name: &'static str,
-    pub constant: Option<Literal>,
+    /// Known only for a constant that has no `Reflect`, such as a function item.
+    pub size: usize,
+    pub ty: Option<Ty>,
+    pub constant: Option<Vec<Datum>>,
     pub variable: Option<usize>,
+    pub nature: Nature,
 }
-
-/// Evaluates a constant, and lends it to its argument.
-type Show<T> = fn(&mut dyn FnMut(&T));
 
 #[derive(Default)]
 pub struct Witness {
     pub(crate) slots: Vec<Probed>,
+    pub(crate) thunks: HashMap<usize, Arc<Thunk>>,
 }
 
 impl Witness {
     /// Records the next slot.
-    pub fn record<T>(&mut self, _: Slot<T>) {
+    fn record<T: ?Sized>(&mut self, ty: Option<fn() -> Ty>) {
+        self.push(typeid::of::<T>(), type_name::<T>(), ty);
+    }
+
+    fn push(&mut self, id: TypeId, name: &'static str, ty: Option<fn() -> Ty>) {
+        let ty = ty.map(|ty| ty());
         self.slots.push(Probed {
-            id: typeid::of::<T>(),
-            name: std::any::type_name::<T>(),
+            id,
+            name,
+            size: usize::MAX,
+            ty,
             constant: None,
             variable: None,
+            nature: Nature::Concrete,
         });
     }
 
-    /// `show` is called only for a scalar, which has no `Drop` to run.
-    pub fn constant<T>(&mut self, slot: usize, _: Slot<T>, show: Show<T>) {
-        if erased::ir_type(typeid::of::<T>()).is_some_and(|ty| ty.as_scalar().is_some()) {
-            show(&mut |value| self.slots[slot].constant = erased::literal(value));
-        }
+    /// Records the next slot, whose type is never that of a value.
+    pub fn opaque<T>(&mut self, _: Slot<T>) {
+        self.record::<T>(None);
     }
 
     pub fn binding<const VARIABLE: usize>(&mut self, slot: usize, _: Slot<Binding<VARIABLE>>) {
         self.slots[slot].variable = Some(VARIABLE);
+    }
+
+    pub fn nature(&mut self, slot: usize, nature: Nature) {
+        self.slots[slot].nature = nature;
+    }
+
+    pub fn thunk(&mut self, site: usize, thunk: impl Fn(&mut Call<'_, '_>) -> Option<()> + Send + Sync + 'static) {
+        self.thunks.insert(site, Arc::new(thunk));
+    }
+
+    pub fn operator(&mut self, site: usize, thunk: Option<fn(&mut Call<'_, '_>) -> Option<()>>) {
+        if let Some(thunk) = thunk {
+            self.thunk(site, thunk);
+        }
     }
 }

@@ -4,6 +4,7 @@ pub mod backends;
 pub mod guarded;
 pub mod native;
 pub mod shapes;
+pub mod typed;
 pub mod values;
 
 use std::io::Write;

@@ -145,7 +145,8 @@ impl<'a, T: Primitive> Take<'a> for &'a [T] {
 
 impl<'a, T: Primitive> Take<'a> for &'a mut [T] {
     fn take(argument: &'a mut Argument<'_>) -> Self {
-        <&mut [T] as overdub::Arg>::take(argument).expect("a mutable slice of this type")
+        let Argument::SliceMut(slice) = argument else { panic!("{argument:?} is not a mutable slice") };
+        T::from_slice_mut(slice).expect("a slice of this type")
     }
 }
 
@@ -159,7 +160,8 @@ macro_rules! scalars {
 
         impl Take<'_> for $scalar {
             fn take(argument: &mut Argument<'_>) -> Self {
-                <$scalar as overdub::Arg>::take(argument).expect("a scalar of this type")
+                let Argument::Value(datum) = argument else { panic!("{argument:?} is not a value") };
+                datum.get().expect("a scalar of this type")
             }
         }
     )*};

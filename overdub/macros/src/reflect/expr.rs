@@ -1,266 +1,505 @@
 //! Expressions.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, ToTokens};
-use syn::punctuated::Punctuated;
-use syn::{BinOp, Expr, ExprMethodCall, ExprPath, ExprRange, Lit, RangeLimits, Token, UnOp};
+use syn::{BinOp, Expr, ExprPath, ExprStruct, Lit, Member, RangeLimits, Stmt, UnOp};
 
-use super::scope::{slot_name, Part, Reflector};
+use super::scope::{gate_name, slot_name, spelling, Part, Reflector};
+use super::statement::check_attributes;
 use super::{Reflected, Refusal};
-use crate::tokens::{local, position, private, unwrapped};
-
-/// The slot of the cast whose operand this is. A literal there takes its type from the cast, which a probe would
-/// prevent.
-pub type Hint = Option<usize>;
+use crate::crate_text::declarations;
+use crate::tokens::{between, local, position, private, unwrapped};
 
 /// How deeply expressions may nest. rustc and lowering both recurse on the tree.
-const MAX_DEPTH: usize = 256;
-
-/// The methods of `Decoy`. On a reference, a trait's method of one of these names would come before std's.
-const DECOYS: &str =
-    "len is_empty iter exp ln sin cos tanh sqrt abs floor ceil trunc round round_ties_even recip is_nan";
+const MAX_DEPTH: usize = 512;
 
 pub fn optional(node: Option<TokenStream>) -> TokenStream {
     node.map_or(quote!(None), |node| quote!(Some(#node)))
 }
 
-impl Reflector<'_> {
-    /// The part's node is a `&Expr`.
-    pub fn expr(&mut self, expr: &Expr) -> Reflected<Part> {
-        self.hinted(expr, None)
-    }
-
-    pub fn hinted(&mut self, expr: &Expr, hint: Hint) -> Reflected<Part> {
-        if self.depth == MAX_DEPTH {
-            return Err(Refusal::new(
-                expr,
-                format!("code that nests more than {MAX_DEPTH} deep"),
-                "split it with `let` or into functions",
-            ));
-        }
-        self.depth += 1;
-        // A panic in a parenthesised expression is reported at the parenthesis, so the position is the outer one.
-        let (Part { witness, node }, span) = (self.kind(expr, hint)?, position(expr));
-        self.depth -= 1;
-        Ok(Part { witness, node: quote!(&Expr(#span, Kind::#node)) })
-    }
-
-    /// The part's node is a variant of `Kind`.
-    fn kind(&mut self, expr: &Expr, hint: Hint) -> Reflected<Part> {
-        let part = |witness, node| Ok(Part { witness, node });
-        if has_attributes(expr) {
-            return Err(Refusal::new(expr, "an attribute inside the body", "put the attribute on the function"));
-        }
-        match expr {
-            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
-                let Part { witness, node } = self.kind(expr, hint)?;
-                part(quote!((#witness)), node)
-            }
-            Expr::Tuple(tuple) if tuple.elems.is_empty() => part(quote!(()), quote!(Block(&[], None))),
-            Expr::Lit(literal) => self.literal(&literal.lit, false, hint),
-            Expr::Path(path) => Ok(self.path(path)),
-            Expr::Unary(unary) => match (unary.op, unwrapped(&unary.expr)) {
-                (UnOp::Neg(_), Expr::Lit(literal)) => self.literal(&literal.lit, true, hint),
-                (op, _) => {
-                    let Part { witness, node } =
-                        self.hinted(&unary.expr, hint.filter(|_| !matches!(op, UnOp::Deref(_))))?;
-                    let kind = match op {
-                        UnOp::Neg(_) => quote!(Neg),
-                        UnOp::Not(_) => quote!(Not),
-                        _ => quote!(Deref),
-                    };
-                    part(quote!(#op #witness), quote!(#kind(#node)))
-                }
-            },
-            Expr::Binary(binary) => self.binary(&binary.left, binary.op, &binary.right),
-            Expr::Assign(assign) => {
-                let (Part { witness: target, node: place }, Part { witness, node }) =
-                    (self.target(&assign.left)?, self.expr(&assign.right)?);
-                part(quote!(#target = #witness), quote!(Assign(#place, None, #node)))
-            }
-            Expr::Cast(cast) => {
-                let (slot, ty, private) = (self.slot(), &cast.ty, private());
-                let (Part { witness, node }, name) = (self.hinted(&cast.expr, Some(slot))?, slot_name(slot));
-                part(quote!(#private::probe(#name, #witness as #ty)), quote!(Cast(#node, #slot)))
-            }
-            Expr::Index(index) => {
-                let Part { witness: base, node: base_node } = self.expr(&index.expr)?;
-                match unwrapped(&index.index) {
-                    Expr::Range(range) if matches!(range.limits, RangeLimits::HalfOpen(_)) => {
-                        // rustc reports a bad range at the brackets.
-                        let brackets = position(Ident::new("_", index.bracket_token.span.join()));
-                        let Part { witness, node } = self.range(range)?;
-                        part(quote!(#base[#witness]), quote!(Subslice(#base_node, #node, #brackets)))
-                    }
-                    _ => {
-                        let Part { witness, node } = self.expr(&index.index)?;
-                        part(quote!(#base[#witness]), quote!(Index(#base_node, #node)))
-                    }
-                }
-            }
-            Expr::Reference(reference) => {
-                let (Part { witness, node }, mutability) = (self.expr(&reference.expr)?, reference.mutability);
-                let is_mutable = mutability.is_some();
-                part(quote!(&#mutability #witness), quote!(Borrow(#is_mutable, #node)))
-            }
-            Expr::Call(call) => {
-                let Expr::Path(callee) = unwrapped(&call.func) else { return Err(unsupported(&call.func)) };
-                if callee.path.get_ident().is_some_and(|name| !self.candidates(name).is_empty()) {
-                    return Err(Refusal::new(
-                        callee,
-                        "a call through a variable",
-                        "call an annotated function by its name",
-                    ));
-                }
-                let ((slot, callee), Part { witness, node }) =
-                    (self.probe(callee.to_token_stream()), self.arguments(&call.args)?);
-                part(quote!(#callee(#witness)), quote!(Call(#slot, #node)))
-            }
-            Expr::MethodCall(call) => self.method_call(call),
-            Expr::Macro(invocation) => self.invocation(&invocation.mac),
-            _ => self.control(expr, hint),
-        }
-    }
-
-    fn method_call(&mut self, call: &ExprMethodCall) -> Reflected<Part> {
-        let (Part { witness: receiver, node: receiver_node }, Part { witness, node }) =
-            (self.expr(&call.receiver)?, self.arguments(&call.args)?);
-        let (method, turbofish, name, private) = (&call.method, &call.turbofish, call.method.to_string(), private());
-        let witness = quote!(#receiver.#method #turbofish(#witness));
-        let has_decoy = DECOYS.split_whitespace().any(|decoy| decoy == name)
-            && call.args.is_empty()
-            && matches!(unwrapped(&call.receiver), Expr::Path(_));
-        let (slot, witness) = match has_decoy
-            .then(|| self.probe(quote!(#private::like(&#receiver).#method #turbofish())))
-        {
-            Some((slot, probe)) => (quote!(Some(#slot)), quote!(({ use #private::Decoy as _; #probe }, #witness).1)),
-            None => (quote!(None), witness),
-        };
-        Ok(Part { witness, node: quote!(Method(#receiver_node, #name, #node, #slot)) })
-    }
-
-    fn literal(&mut self, literal: &Lit, is_negative: bool, hint: Hint) -> Reflected<Part> {
-        let minus = is_negative.then(|| quote!(-));
-        // A literal that came through a macro may carry a sign of its own.
-        let signed = |digits: &str| match (is_negative, digits.strip_prefix('-')) {
-            (true, Some(magnitude)) => magnitude.to_owned(),
-            (true, None) => format!("-{digits}"),
-            (false, _) => digits.to_owned(),
-        };
-        let float = |digits| {
-            let text = signed(digits);
-            quote!(Float(#text))
-        };
-        let value = match literal {
-            Lit::Int(int) if int.suffix().starts_with('f') => float(int.base10_digits()),
-            Lit::Float(number) => float(number.base10_digits()),
-            Lit::Int(int) => {
-                let value = signed(int.base10_digits()).parse::<i128>();
-                let value =
-                    value.map_err(|_| Refusal::new(literal, "an integer of over 64 bits", "use a narrower type"))?;
-                quote!(Int(#value))
-            }
-            Lit::Bool(_) | Lit::Char(_) | Lit::Byte(_) => quote!(Int(#literal as i128)),
-            _ => {
-                return Err(Refusal::new(
-                    literal,
-                    "a string outside a print macro",
-                    "put the text in the format string",
-                ))
-            }
-        };
-        let takes_hint = matches!(literal, Lit::Int(_) | Lit::Float(_)) && literal.suffix().is_empty();
-        let (ty, witness) = match hint.filter(|_| takes_hint) {
-            Some(cast) => (quote!(UnderCast(#cast)), quote!(#minus #literal)),
-            None => {
-                let (slot, witness) = self.probe(quote!(#minus #literal));
-                (quote!(Probed(#slot)), witness)
-            }
-        };
-        Ok(Part { witness, node: quote!(Literal(Number::#value, LiteralType::#ty)) })
-    }
-
-    fn path(&mut self, path: &ExprPath) -> Part {
-        path.path.get_ident().filter(|_| path.qself.is_none()).and_then(|name| self.variable(name)).unwrap_or_else(
-            || {
-                let ((slot, probe), witness, see) =
-                    (self.probe(path.to_token_stream()), local("witness"), local("see"));
-                let name = slot_name(slot);
-                self.records.push(quote!(#witness.constant(#slot, #name, |#see| #see(&#path));));
-                // Through the tuple, a coercion applies after the probe and not before it.
-                Part { witness: quote!((#probe,).0), node: quote!(Constant(#slot)) }
-            },
-        )
-    }
-
-    fn binary(&mut self, left: &Expr, op: BinOp, right: &Expr) -> Reflected<Part> {
-        let spelling = op.to_token_stream().to_string();
-        let is_comparison = matches!(op, BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Le(_) | BinOp::Ge(_));
-        let assigning = spelling.strip_suffix('=').filter(|_| !is_comparison);
-        let Part { witness: left, node: left_node } =
-            if assigning.is_some() { self.target(left)? } else { self.expr(left)? };
-        let Part { witness: right, node: right_node } = self.expr(right)?;
-        let node = match assigning {
-            Some(operator) => quote!(Assign(#left_node, Some(#operator), #right_node)),
-            None => quote!(Binary(#left_node, #spelling, #right_node)),
-        };
-        Ok(Part { witness: quote!(#left #op #right), node })
-    }
-
-    /// The left side of an assignment.
-    fn target(&mut self, target: &Expr) -> Reflected<Part> {
-        if let Expr::Path(path) = unwrapped(target) {
-            let candidates =
-                path.path.get_ident().map(|name| self.candidates(name)).filter(|candidates| !candidates.is_empty());
-            let candidates =
-                candidates.ok_or_else(|| Refusal::new(target, "an assignment to a static", "use a local variable"))?;
-            self.loops.iter_mut().for_each(|enclosing| enclosing.assigned.extend(&candidates));
-        } else if !matches!(unwrapped(target), Expr::Index(_) | Expr::Unary(_)) {
-            return Err(Refusal::new(
-                target,
-                "an assignment to this",
-                "assign to one variable or slice element at a time",
-            ));
-        }
-        self.expr(target)
-    }
-
-    /// The node is the two bounds, as `Option`s.
-    pub fn range(&mut self, range: &ExprRange) -> Reflected<Part> {
-        let mut bound = |bound: &Option<Box<Expr>>| {
-            Ok(bound.as_ref().map(|bound| self.expr(bound)).transpose()?.map(|part| (part.witness, part.node)).unzip())
-        };
-        let ((start, start_node), (end, end_node)) = (bound(&range.start)?, bound(&range.end)?);
-        let (limits, start_node, end_node) = (range.limits, optional(start_node), optional(end_node));
-        Ok(Part { witness: quote!(#start #limits #end), node: quote!(#start_node, #end_node) })
-    }
-
-    fn arguments(&mut self, arguments: &Punctuated<Expr, Token![,]>) -> Reflected<Part> {
-        let parts = arguments.iter().map(|argument| self.expr(argument)).collect::<Reflected<Vec<_>>>()?;
-        let (witnesses, nodes): (Vec<_>, Vec<_>) = parts.into_iter().map(|part| (part.witness, part.node)).unzip();
-        Ok(Part { witness: quote!(#(#witnesses),*), node: quote!(&[#(#nodes),*]) })
+pub fn member_name(member: &Member) -> String {
+    match member {
+        Member::Named(name) => spelling(name),
+        Member::Unnamed(place) => place.index.to_string(),
     }
 }
 
-fn has_attributes(expr: &Expr) -> bool {
-    let first = expr.to_token_stream().into_iter().next();
-    matches!(first, Some(proc_macro2::TokenTree::Punct(mark)) if mark.as_char() == '#')
+/// The name of the variant that `path` ends with, or nothing if an import may have renamed it.
+pub fn variant_name(path: &syn::Path) -> String {
+    let name = path.segments.last().map(|last| spelling(&last.ident)).unwrap_or_default();
+    if declarations(|all| all.declares("as", &name)) {
+        String::new()
+    } else {
+        name
+    }
+}
+
+/// The `Number` that a literal is, unless it is text.
+pub fn number(literal: &Lit, is_negative: bool) -> Reflected<Option<TokenStream>> {
+    // A literal that came through a macro may carry a sign of its own.
+    let signed = |digits: &str| match (is_negative, digits.strip_prefix('-')) {
+        (true, Some(magnitude)) => magnitude.to_owned(),
+        (true, None) => format!("-{digits}"),
+        (false, _) => digits.to_owned(),
+    };
+    let float = |digits| {
+        let text = signed(digits);
+        quote!(Number::Float(#text))
+    };
+    Ok(Some(match literal {
+        Lit::Int(int) if int.suffix().starts_with('f') => float(int.base10_digits()),
+        Lit::Float(number) => float(number.base10_digits()),
+        Lit::Int(int) => {
+            let value = signed(int.base10_digits()).parse::<i128>();
+            let value =
+                value.map_err(|_| Refusal::new(literal, "an integer of over 64 bits", "use a narrower type"))?;
+            quote!(Number::Int(#value))
+        }
+        Lit::Bool(_) | Lit::Char(_) | Lit::Byte(_) => quote!(Number::Int(#literal as i128)),
+        _ => return Ok(None),
+    }))
+}
+
+impl Reflector<'_> {
+    pub fn expr(&mut self, expr: &Expr) -> Reflected<Part> {
+        self.nested(expr, |reflector| reflector.kind(expr))
+    }
+
+    /// Runs `reflect` one level deeper, and gives its part the position of `expr`.
+    pub fn nested(&mut self, expr: &Expr, reflect: impl FnOnce(&mut Self) -> Reflected<Part>) -> Reflected<Part> {
+        if self.depth == MAX_DEPTH {
+            let what = format!("code that nests more than {MAX_DEPTH} deep");
+            return Err(Refusal::new(expr, what, "split it with `let` or into functions"));
+        }
+        self.depth += 1;
+        let part = reflect(self)?;
+        self.depth -= 1;
+        // A panic in a parenthesised expression is reported at the parenthesis, so the position is the outer one.
+        Ok(Part { span: between(first_span(expr), last_span(expr)), ..part })
+    }
+
+    /// `expr` with a slot for its type.
+    pub fn typed(&mut self, expr: &Expr) -> Reflected<Part> {
+        self.expr(expr).map(|part| self.probe(part))
+    }
+
+    /// The witness and the node of something that may be absent.
+    pub fn maybe(&mut self, expr: Option<&Expr>) -> Reflected<(Option<TokenStream>, TokenStream)> {
+        let part = expr.map(|expr| self.expr(expr)).transpose()?;
+        let node = optional(part.as_ref().map(Part::node));
+        Ok((part.map(|part| part.witness), node))
+    }
+
+    /// The witnesses, and the slice of nodes.
+    pub fn list<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Reflected<(Vec<TokenStream>, TokenStream)> {
+        let parts = exprs.into_iter().map(|expr| self.expr(expr)).collect::<Reflected<Vec<_>>>()?;
+        let nodes = parts.iter().map(Part::node);
+        let nodes = quote!(&[#(#nodes),*]);
+        Ok((parts.into_iter().map(|part| part.witness).collect(), nodes))
+    }
+
+    /// `expr` as something whose fields and elements are places.
+    fn base(&mut self, expr: &Expr, needs_type: bool) -> Reflected<(TokenStream, TokenStream)> {
+        let part = if needs_type { self.typed(expr)? } else { self.expr(expr)? };
+        let (node, witness) = (part.node(), part.witness);
+        Ok((if part.is_place { witness } else { quote!((*&#witness)) }, node))
+    }
+
+    fn kind(&mut self, expr: &Expr) -> Reflected<Part> {
+        check_attributes(expr)?;
+        let part = |witness, kind| Ok(Part::new(witness, kind));
+        match expr {
+            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
+                let inner = self.kind(expr)?;
+                let witness = inner.witness;
+                Ok(Part { witness: quote!((#witness)), ..inner })
+            }
+            Expr::Lit(literal) => self.literal(&literal.lit, false, None),
+            Expr::Path(path) => self.path(path, false),
+            Expr::Const(block) if self.mentions_no_variable(block) => Ok(self.constant(block)),
+            Expr::Unary(unary) => self.unary(unary.op, &unary.expr),
+            Expr::Binary(binary) => self.binary(&binary.left, binary.op, &binary.right),
+            Expr::Assign(assign) => self.assign(&assign.left, &assign.right),
+            Expr::Cast(cast) => {
+                let (slot, ty, private) = (self.slot(), &cast.ty, private());
+                let operand = match is_number(&cast.expr) {
+                    true => self.number_under_cast(&cast.expr, slot)?,
+                    false => self.expr(&cast.expr)?,
+                };
+                let (witness, node, name) = (&operand.witness, operand.node(), slot_name(slot));
+                Ok(Part {
+                    slot: Some(slot),
+                    ..Part::new(quote!(#private::probe(#name, #witness as #ty)), quote!(Cast(#node)))
+                })
+            }
+            Expr::Index(index) => {
+                let ((base, base_node), inner) = (self.base(&index.expr, true)?, self.expr(&index.index)?);
+                let (witness, node, brackets) = (&inner.witness, inner.node(), index.bracket_token.span.join());
+                let brackets = between(brackets, brackets);
+                Ok(Part::place(quote!(#base[#witness]), quote!(Index(#base_node, #node, #brackets))))
+            }
+            Expr::Field(field) => {
+                let ((base, node), member, name) =
+                    (self.base(&field.base, false)?, &field.member, member_name(&field.member));
+                Ok(Part::place(quote!(#base.#member), quote!(Field(#node, #name))))
+            }
+            Expr::Reference(reference) => {
+                let (place, mutability) = (self.borrowed(&reference.expr)?, reference.mutability);
+                let (witness, node, is_mutable) = (&place.witness, place.node(), mutability.is_some());
+                // The slot shows the coercion that is applied to it.
+                Ok(self.probe(Part::new(quote!(&#mutability #witness), quote!(Borrow(#is_mutable, #node)))))
+            }
+            Expr::Tuple(tuple) => {
+                self.list(&tuple.elems).map(|(items, nodes)| Part::new(quote!((#(#items,)*)), quote!(Tuple(#nodes))))
+            }
+            Expr::Array(array) => {
+                let (items, nodes) = self.list(&array.elems)?;
+                Ok(self.probe(Part::new(quote!([#(#items),*]), quote!(Array(#nodes)))))
+            }
+            Expr::Repeat(repeat) => {
+                let (item, len) = (self.expr(&repeat.expr)?, &repeat.len);
+                // Probed, a constant that isn't `Copy` could no longer be repeated in brackets.
+                let (witness, node, private) = (&item.witness, item.node(), private());
+                Ok(self.probe(Part::new(quote!(#private::repeat::<_, { #len }>(#witness)), quote!(Repeat(#node)))))
+            }
+            Expr::Struct(literal) => self.structure(literal),
+            Expr::Range(range) => {
+                let ((start, start_node), (end, end_node)) =
+                    (self.maybe(range.start.as_deref())?, self.maybe(range.end.as_deref())?);
+                let (limits, is_closed) = (range.limits, matches!(range.limits, RangeLimits::Closed(_)));
+                part(quote!((#start #limits #end)), quote!(Range(#start_node, #end_node, #is_closed)))
+            }
+            Expr::Call(call) => self.call(call),
+            Expr::MethodCall(call) => self.method_call(call),
+            Expr::Macro(invocation) => self.invocation(&invocation.mac),
+            _ => self.control(expr),
+        }
+    }
+
+    /// The operand of `&`. What the reference is expected to be is only a hint for it, which a probe would enforce.
+    fn borrowed(&mut self, expr: &Expr) -> Reflected<Part> {
+        match unwrapped(expr) {
+            // The hint may be a slice, whose element type coerces the items. So the first item is probed instead.
+            Expr::Array(array) if !array.elems.is_empty() => self.nested(expr, |reflector| {
+                let mut items = array.elems.iter().map(|item| reflector.expr(item)).collect::<Reflected<Vec<_>>>()?;
+                let (first, slot, private) = (items[0].witness.clone(), reflector.slot(), private());
+                let (name, nodes) = (slot_name(slot), Vec::from_iter(items.iter().map(Part::node)));
+                items[0].witness = quote!(#private::probe(#name, #first));
+                let items = items.iter().map(|item| &item.witness);
+                Ok(Part::new(quote!([#(#items),*]), quote!(ArrayOf(#slot, &[#(#nodes),*]))))
+            }),
+            Expr::Call(call)
+                if !["Some", "Ok", "Err"].iter().any(|name| call.func.to_token_stream().to_string() == *name) =>
+            {
+                self.expr(expr).map(unhinted)
+            }
+            Expr::MethodCall(_)
+            | Expr::Struct(_)
+            | Expr::Reference(_)
+            | Expr::Binary(_)
+            | Expr::Unary(_)
+            | Expr::Cast(_) => self.expr(expr).map(unhinted),
+            _ => self.expr(expr),
+        }
+    }
+
+    pub fn mentions_no_variable(&self, code: impl ToTokens) -> bool {
+        code.into_token_stream().into_iter().all(|token| match token {
+            proc_macro2::TokenTree::Ident(name) => self.candidates(&name).is_empty(),
+            proc_macro2::TokenTree::Group(group) => self.mentions_no_variable(group.stream()),
+            _ => true,
+        })
+    }
+
+    /// A literal takes its type from the cast that it is under, which a probe around it would prevent.
+    fn number_under_cast(&mut self, expr: &Expr, cast: usize) -> Reflected<Part> {
+        self.nested(expr, |reflector| {
+            let witness = expr.to_token_stream();
+            let inner = match unwrapped(expr) {
+                Expr::Lit(literal) => {
+                    return reflector.literal(&literal.lit, false, Some(cast)).map(|part| Part { witness, ..part })
+                }
+                Expr::Unary(unary) => match (unary.op, unwrapped(&unary.expr)) {
+                    (UnOp::Neg(_), Expr::Lit(literal)) => reflector.literal(&literal.lit, true, Some(cast))?.kind,
+                    (op, _) => {
+                        let (node, operator) =
+                            (reflector.number_under_cast(&unary.expr, cast)?.node(), op.to_token_stream().to_string());
+                        quote!(Unary(#operator, #node, None))
+                    }
+                },
+                Expr::Block(block) => match block.block.stmts.last() {
+                    Some(Stmt::Expr(tail, None)) if block.block.stmts.len() == 1 => {
+                        reflector.number_under_cast(tail, cast)?.kind
+                    }
+                    _ => {
+                        return Err(Refusal::new(
+                            expr,
+                            "a block that ends in a bare literal under `as`",
+                            "give the literal a suffix",
+                        ))
+                    }
+                },
+                _ => unreachable!("it is a number"),
+            };
+            Ok(Part::new(witness, inner))
+        })
+    }
+
+    fn literal(&mut self, literal: &Lit, is_negative: bool, cast: Option<usize>) -> Reflected<Part> {
+        let Some(value) = number(literal, is_negative)? else { return Ok(self.constant(literal)) };
+        let minus = is_negative.then(|| quote!(-));
+        let witness = quote!(#minus #literal);
+        Ok(match cast {
+            Some(cast) => Part::new(witness, quote!(Literal(#value, #cast, true))),
+            None => {
+                let part = self.probe(Part::new(witness, TokenStream::new()));
+                let slot = part.typed_slot();
+                Part { kind: quote!(Literal(#value, #slot, false)), ..part }
+            }
+        })
+    }
+
+    /// `takes_closure` says that a closure may stand here, since nothing would coerce it to a function pointer.
+    pub fn path(&mut self, path: &ExprPath, takes_closure: bool) -> Reflected<Part> {
+        let Some(name) = path.path.get_ident().filter(|_| path.qself.is_none()) else { return Ok(self.constant(path)) };
+        if !takes_closure && self.candidates(name).last().is_some_and(|&variable| self.variables[variable].is_closure) {
+            return Err(misplaced_closure(path));
+        }
+        Ok(self.variable(name).unwrap_or_else(|| self.constant(path)))
+    }
+
+    /// An expression that uses no variable, and that is evaluated when the IR is built.
+    pub fn constant(&mut self, expr: impl ToTokens) -> Part {
+        let (slot, evaluator) = (self.slot(), self.opaque_slot());
+        let (private, witness, see, gate) = (private(), local("witness"), local("see"), gate_name(slot));
+        let (name, evaluator) = (slot_name(slot), slot_name(evaluator));
+        self.records.push(quote!(#gate.evaluate(#witness, #slot, #evaluator);));
+        // Through the tuple, a coercion applies after the probe and not before it.
+        let probe = quote!((#private::constant(#name, #evaluator, |#see| #see(&#expr)),).0);
+        Part { slot: Some(slot), ..Part::new(probe, quote!(Constant)) }
+    }
+
+    /// The site of the thunk that applies the marker `operator` to the types in two slots.
+    pub fn operator_site(&mut self, operator: &str, left: usize, right: usize) -> usize {
+        let (private, witness, site) = (private(), local("witness"), self.number());
+        let (operator, left, right) = (Ident::new(operator, Span::call_site()), slot_name(left), slot_name(right));
+        self.records.push(quote! {
+            #witness.operator(#site, (&#private::operands(#private::operators::#operator, #left, #right)).__overdub_thunk());
+        });
+        site
+    }
+
+    fn unary(&mut self, op: UnOp, operand: &Expr) -> Reflected<Part> {
+        if let (UnOp::Neg(_), Expr::Lit(literal)) = (op, unwrapped(operand)) {
+            return self.literal(&literal.lit, true, None);
+        }
+        if let UnOp::Deref(_) = op {
+            let operand = self.expr(operand)?;
+            let (witness, node) = (&operand.witness, operand.node());
+            return Ok(Part::place(quote!(#op #witness), quote!(Deref(#node))));
+        }
+        let (operand, spelling) = (unhinted(self.typed(operand)?), op.to_token_stream().to_string());
+        let site =
+            self.operator_site(if spelling == "-" { "Neg" } else { "Not" }, operand.typed_slot(), operand.typed_slot());
+        let (witness, node) = (&operand.witness, operand.node());
+        Ok(self.probe(Part::new(quote!(#op #witness), quote!(Unary(#spelling, #node, Some(#site))))))
+    }
+
+    fn binary(&mut self, left: &Expr, op: BinOp, right: &Expr) -> Reflected<Part> {
+        const TRAITS: [(&str, &str); 16] = [
+            ("+", "Add"),
+            ("-", "Sub"),
+            ("*", "Mul"),
+            ("/", "Div"),
+            ("%", "Rem"),
+            ("&", "BitAnd"),
+            ("|", "BitOr"),
+            ("^", "BitXor"),
+            ("<<", "Shl"),
+            (">>", "Shr"),
+            ("==", "Eq"),
+            ("!=", "Ne"),
+            ("<", "Lt"),
+            ("<=", "Le"),
+            (">", "Gt"),
+            (">=", "Ge"),
+        ];
+        if let BinOp::And(_) | BinOp::Or(_) = op {
+            let (left, right) = (self.expr(left)?, self.expr(right)?);
+            return Ok(logic(left, op, right));
+        }
+        let (left, right, spelling) = (self.typed(left)?, self.typed(right)?, op.to_token_stream().to_string());
+        let known = |spelling: &str| TRAITS.into_iter().find(|known| known.0 == spelling);
+        let (a, b, slots) = (&left.witness, &right.witness, (left.typed_slot(), right.typed_slot()));
+        let (witness, left, right) = (quote!(#a #op #b), left.node(), right.node());
+        if let Some((operator, name)) = known(&spelling) {
+            let site = self.operator_site(name, slots.0, slots.1);
+            let part = Part::new(witness, quote!(Binary(#left, #operator, #right, #site)));
+            return Ok(if name.len() == 2 { part } else { self.probe(part) });
+        }
+        let unknown = || Refusal::new(op, "this operator", "compute it outside the function");
+        let (operator, name) = spelling.strip_suffix('=').and_then(known).ok_or_else(unknown)?;
+        let site = self.operator_site(&format!("{name}Assign"), slots.0, slots.1);
+        self.record_nature(slots.0);
+        Ok(Part::new(witness, quote!(Compound(#left, #operator, #right, #site))))
+    }
+
+    fn assign(&mut self, target: &Expr, value: &Expr) -> Reflected<Part> {
+        let mut assignments = Vec::new();
+        if let Some(pattern) = destructure(target, &mut assignments).filter(|_| !is_place(target)) {
+            let (targets, values): (Vec<_>, Vec<_>) = assignments.into_iter().unzip();
+            let block = syn::parse2(quote!({ let #pattern = #value; #(#targets = #values;)* }));
+            return self.kind(&block.map_err(|_| unsupported(target))?);
+        }
+        if !is_place(target) {
+            return Err(unsupported(target));
+        }
+        let (target, value) = (self.typed(target)?, self.expr(value)?);
+        if !target.is_place {
+            return Err(Refusal {
+                position: target.span,
+                what: "an assignment to a static".into(),
+                remedy: "use a variable",
+            });
+        }
+        let (place, witness, target, value) = (&target.witness, &value.witness, target.node(), value.node());
+        Ok(Part::new(quote!(#place = #witness), quote!(Assign(#target, #value))))
+    }
+
+    fn structure(&mut self, literal: &ExprStruct) -> Reflected<Part> {
+        if literal.qself.is_some() || literal.fields.iter().any(|field| !field.attrs.is_empty()) {
+            return Err(Refusal::new(
+                literal,
+                "this struct literal",
+                "write a plain path, and fields without attributes",
+            ));
+        }
+        let parts = literal.fields.iter().map(|field| self.expr(&field.expr)).collect::<Reflected<Vec<_>>>()?;
+        let (members, (rest, rest_node)) =
+            (literal.fields.iter().map(|field| &field.member), self.maybe(literal.rest.as_deref())?);
+        let (names, nodes) = (members.clone().map(member_name), parts.iter().map(Part::node));
+        let (path, dots, witnesses, variant) =
+            (&literal.path, literal.dot2_token, parts.iter().map(|part| &part.witness), variant_name(&literal.path));
+        let kind = quote!(Struct(#variant, &[#((#names, #nodes)),*], #rest_node));
+        Ok(self.probe(Part::new(quote!(#path { #(#members: #witnesses,)* #dots #rest }), kind)))
+    }
+}
+
+/// `part`, kept from the type that is expected of it.
+fn unhinted(part: Part) -> Part {
+    let witness = &part.witness;
+    if part.is_place {
+        part
+    } else {
+        Part { witness: quote!((#witness,).0), ..part }
+    }
+}
+
+pub fn logic(left: Part, op: BinOp, right: Part) -> Part {
+    let (a, b, left, right, is_or) =
+        (&left.witness, &right.witness, left.node(), right.node(), matches!(op, BinOp::Or(_)));
+    Part::new(quote!(#a #op #b), quote!(Logic(#left, #is_or, #right)))
+}
+
+/// Whether `expr` is a literal without a suffix, under nothing but signs and brackets.
+fn is_number(expr: &Expr) -> bool {
+    match unwrapped(expr) {
+        Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_)) && literal.lit.suffix().is_empty(),
+        Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)) && is_number(&unary.expr),
+        Expr::Block(block) => matches!(block.block.stmts.last(), Some(Stmt::Expr(tail, None)) if is_number(tail)),
+        _ => false,
+    }
+}
+
+fn is_place(expr: &Expr) -> bool {
+    matches!(unwrapped(expr), Expr::Path(_) | Expr::Field(_) | Expr::Index(_) | Expr::Unary(_))
+}
+
+/// The left side of a destructuring assignment as a pattern, whose variables are then assigned to their places.
+fn destructure<'e>(target: &'e Expr, assignments: &mut Vec<(&'e Expr, Ident)>) -> Option<TokenStream> {
+    let mut all = |items: &mut dyn Iterator<Item = &'e Expr>| {
+        items.map(|item| destructure(item, assignments)).collect::<Option<Vec<_>>>()
+    };
+    Some(match unwrapped(target) {
+        Expr::Tuple(tuple) => all(&mut tuple.elems.iter()).map(|items| quote!((#(#items,)*)))?,
+        Expr::Array(array) => all(&mut array.elems.iter()).map(|items| quote!([#(#items),*]))?,
+        Expr::Call(syn::ExprCall { func, args, .. }) => {
+            all(&mut args.iter()).map(|items| quote!(#func(#(#items),*)))?
+        }
+        Expr::Struct(ExprStruct { path, fields, dot2_token, .. }) => {
+            let (members, items) =
+                (fields.iter().map(|field| &field.member), all(&mut fields.iter().map(|field| &field.expr))?);
+            quote!(#path { #(#members: #items,)* #dot2_token })
+        }
+        Expr::Infer(_) => quote!(_),
+        Expr::Range(_) => quote!(..),
+        _ if is_place(target) => {
+            let name = Ident::new(
+                &format!("__overdub_part{}", assignments.len()),
+                Span::mixed_site().located_at(first_span(target)),
+            );
+            assignments.push((target, name.clone()));
+            quote!(#name)
+        }
+        _ => return None,
+    })
+}
+
+/// The span of the first token. Going down the left edge saves printing the whole expression.
+pub fn first_span(expr: &Expr) -> Span {
+    use syn::*;
+    match expr {
+        Expr::Binary(ExprBinary { left: inner, .. })
+        | Expr::Assign(ExprAssign { left: inner, .. })
+        | Expr::MethodCall(ExprMethodCall { receiver: inner, .. })
+        | Expr::Field(ExprField { base: inner, .. })
+        | Expr::Index(ExprIndex { expr: inner, .. })
+        | Expr::Cast(ExprCast { expr: inner, .. })
+        | Expr::Call(ExprCall { func: inner, .. }) => first_span(inner),
+        Expr::Paren(inner) => inner.paren_token.span.join(),
+        Expr::If(inner) => inner.if_token.span,
+        Expr::Match(inner) => inner.match_token.span,
+        Expr::ForLoop(inner) => inner.for_token.span,
+        Expr::While(inner) => inner.while_token.span,
+        Expr::Block(inner) => inner.block.brace_token.span.join(),
+        _ => expr.to_token_stream().into_iter().next().map_or_else(Span::call_site, |token| token.span()),
+    }
+}
+
+fn last_span(expr: &Expr) -> Span {
+    use syn::*;
+    match expr {
+        Expr::Binary(ExprBinary { right: inner, .. }) | Expr::Assign(ExprAssign { right: inner, .. }) => {
+            last_span(inner)
+        }
+        Expr::MethodCall(ExprMethodCall { paren_token, .. })
+        | Expr::Call(ExprCall { paren_token, .. })
+        | Expr::Paren(ExprParen { paren_token, .. }) => paren_token.span.join(),
+        Expr::If(ExprIf { then_branch: block, .. })
+        | Expr::ForLoop(ExprForLoop { body: block, .. })
+        | Expr::While(ExprWhile { body: block, .. })
+        | Expr::Block(ExprBlock { block, .. }) => block.brace_token.span.join(),
+        Expr::Match(inner) => inner.brace_token.span.join(),
+        _ => expr.to_token_stream().into_iter().last().map_or_else(Span::call_site, |token| token.span()),
+    }
+}
+
+pub fn misplaced_closure(code: impl ToTokens) -> Refusal {
+    let remedy = "bind it with a plain `let` and call it, or pass it to a method of an iterator or `Option`";
+    Refusal::new(code, "a closure in this place", remedy)
 }
 
 pub fn unsupported(expr: &Expr) -> Refusal {
     let (what, remedy) = match expr {
-        Expr::Match(_) | Expr::Let(_) => ("pattern matching", "write it with `if` and `else`"),
-        Expr::Closure(_) => ("a closure", "write a `for` loop, or move the closure into an annotated function"),
-        Expr::Tuple(_) | Expr::Struct(_) | Expr::Field(_) => {
-            ("a tuple or struct", "keep each field in a variable or parameter of its own")
-        }
-        Expr::Array(_) | Expr::Repeat(_) => ("an array", "pass it in as a slice"),
-        Expr::Range(_) => ("this range", "use `a..b` as an index, or `a..b` or `a..=b` directly in a `for`"),
-        Expr::Unsafe(_) | Expr::RawAddr(_) => {
-            ("unsafe code", "use safe indexing: compiled loops hoist the bounds checks")
-        }
-        Expr::Try(_) => ("`?`", "return a scalar that stands for the failure"),
-        _ => ("this expression", "compute it outside the function, and pass the result in"),
+        Expr::Closure(_) => return misplaced_closure(expr),
+        Expr::Unsafe(_) | Expr::RawAddr(_) => (
+            "unsafe code",
+            "use safe indexing, whose checks compiled loops hoist, or move it into an unannotated callee",
+        ),
+        _ => ("this expression", "move it into an unannotated callee, or compute it outside the function"),
     };
-    Refusal::new(expr, what, remedy)
+    Refusal { position: position(expr), what: what.into(), remedy }
 }

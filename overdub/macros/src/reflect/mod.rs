@@ -1,27 +1,32 @@
 //! A function as static data, from which its IR is built at run time.
 //!
 //! A macro sees no types. So beside the syntax tree it emits a *witness*: a copy of the body that never runs, with
-//! probes around literals, casts, callees and variables. rustc infers the type of each probe, and the run time reads
-//! them off.
+//! probes around operands, callees and variables. rustc infers the type of each probe, and the run time reads them off.
 
+mod call;
 mod expr;
-mod format;
+mod format_string;
+mod instances;
+mod invocation;
+mod log_event;
+mod pattern;
 mod scope;
 mod statement;
 
 use proc_macro2::TokenStream;
 use quote::{quote, ToTokens};
-use syn::{FnArg, GenericParam, ItemImpl, Pat, ReturnType, Safety};
+use syn::visit::{self, Visit};
+use syn::{parse_quote, FnArg, ImplItem, Pat, ReceiverKind, Safety, Type, TypePath};
 
-use self::scope::Reflector;
+use self::scope::{slot_name, Reflector};
 use crate::annotate::{definition_name, Function};
+use crate::crate_text::declarations;
+use crate::dispatch::is_interceptable;
 use crate::surroundings::Surroundings;
-use crate::tokens::{allow_all, local, mentions, position, private, replace_self, result_type};
-
-/// Stands for `Self` inside the definition, which is a nested item.
-const OWNER: &str = "__OverdubSelf";
+use crate::tokens::{allow_all, compiler_arguments, mentions, position, private, result_type};
 
 /// Why a function has no IR.
+#[derive(Clone)]
 pub struct Refusal {
     position: TokenStream,
     what: String,
@@ -39,179 +44,180 @@ type Reflected<T> = Result<T, Refusal>;
 /// The static that describes `function`.
 pub fn definition(function: &Function<'_>) -> TokenStream {
     let (private, allow, definition, name) = (private(), allow_all(), definition_name(), &function.signature.ident);
-    // A parameter may have the function's name. With this hygiene, only items are seen.
-    let mut item = name.clone();
-    item.set_span(name.span().resolved_at(proc_macro2::Span::mixed_site()));
-    let nameable = identity_refusal(function).is_none() && function.signature.receiver().is_none();
-    let tree = match signature_refusal(function).map_or_else(|| reflect(function), Err) {
-        Ok(tree) => quote!(::core::result::Result::Ok(#tree)),
-        Err(Refusal { position, what, remedy }) => {
-            let syntax = quote!(#private::syntax);
-            let refusal = quote!(#syntax::Refusal { span: #syntax::#position, what: #what, remedy: #remedy });
-            quote!(::core::result::Result::Err(#refusal))
-        }
+    let role = match function.settings {
+        settings if settings.is_effect => quote!(Effect),
+        settings if settings.has_no_ir => quote!(Native),
+        _ => quote!(Compiled),
     };
-    let (alias, identity) = match function.owner {
-        _ if !nameable => (None, quote!(::core::option::Option::None)),
-        // Where the file can't tell that the function is an associated one, its name could mean another item.
-        None => (None, quote!({ struct Inside; #private::identity_if_enclosing::<Inside>(&#item) })),
-        Some(block) => {
-            let (owner, alias) = (&block.self_ty, syn::Ident::new(OWNER, proc_macro2::Span::call_site()));
-            let as_trait = block.trait_.as_ref().map(|(path, _)| quote!(as #path));
-            (
-                Some(quote!(type #alias = #owner;)),
-                replace_self(quote!(::core::option::Option::Some(#private::identity(&<Self #as_trait>::#name))), OWNER),
-            )
+    let reflected = match &function.signature_refusal {
+        _ if role.to_string() != "Compiled" => Err(Refusal::new(
+            name,
+            "a function that is marked to run on the host",
+            "call it from an annotated function",
+        )),
+        Some(refusal) => Err(refusal.clone()),
+        None => reflect(function),
+    };
+    let (describe, tree) = match reflected {
+        Ok((describe, tree)) => (describe, quote!(Ok(#tree))),
+        Err(Refusal { position, what, remedy }) => {
+            (TokenStream::new(), quote!(Err(Refusal { span: #position, what: #what, remedy: #remedy })))
         }
     };
     let Surroundings { file, first_line, text, .. } = &function.surroundings;
-    let first_line = *first_line as u32;
-    let is_intercepted = function.signature.constness.is_none() && signature_refusal(function).is_none();
-    let (spelling, span, checks_overflow) = (name.to_string(), position(name), checks_overflow());
+    let (first_line, instances) = (*first_line as u32, instances::register(function, describe));
+    let (is_intercepted, is_generic) = (is_interceptable(function), function.is_generic());
+    let (spelling, span, checks_overflow) = (scope::spelling(name), position(name), checks_overflow());
+    let namesakes = expr::optional(function.signature.receiver().map(|_| call::namesakes(&spelling)));
+    // The tree's names are imported only around the tree, so that they can't shadow the user's in the witness.
     quote! {
         #allow
         #[#private::linkme::distributed_slice(#private::DEFINITIONS)]
         #[linkme(crate = #private::linkme)]
-        static #definition: #private::Definition = {
-            #alias
-            #private::Definition {
-                name: #spelling,
-                file: #file,
-                first_line: #first_line,
-                text: #text,
-                span: #private::syntax::#span,
-                checks_overflow: #checks_overflow,
-                is_intercepted: #is_intercepted,
-                identity: || #identity,
-                tree: #tree,
-            }
+        static #definition: #private::Definition = #private::Definition {
+            name: #spelling,
+            module: ::core::module_path!(),
+            file: #file,
+            first_line: #first_line,
+            text: #text,
+            span: #private::syntax::#span,
+            checks_overflow: #checks_overflow,
+            is_intercepted: #is_intercepted,
+            is_generic: #is_generic,
+            role: #private::Role::#role,
+            namesakes: { use #private::syntax::*; #namesakes },
+            instances: #instances,
+            tree: { use #private::syntax::*; ::core::result::Result::#tree },
         };
     }
 }
 
-/// Why the function can't be named as one value from inside its body.
-fn identity_refusal(function: &Function<'_>) -> Option<Refusal> {
-    let signature = function.signature;
-    let has_generic_owner = function.owner.is_some_and(|block| !block.generics.params.is_empty());
-    let has_generics =
-        signature.generics.params.iter().any(|parameter| !matches!(parameter, GenericParam::Lifetime(_)));
-    if has_generic_owner || has_generics || mentions(&signature.inputs, "impl") {
-        return Some(Refusal::new(&signature.ident, "a generic function", "annotate a function with concrete types"));
-    }
-    let refuse = |what, remedy| Some(Refusal::new(&signature.ident, what, remedy));
-    let mentions_self = mentions(signature, "Self") || mentions(function.body, "Self");
-    match function.owner {
-        None if signature.receiver().is_some() || mentions_self || function.surroundings.is_associated() => {
-            refuse("an associated function", "put #[overdub] on its `impl` block")
-        }
-        Some(block)
-            if !is_aliasable(block) || (mentions_self && (block.trait_.is_some() || has_bare_self(function))) =>
-        {
-            refuse("this use of `Self`", "move the computation into a free function")
-        }
-        _ => None,
-    }
+/// Whether the function is an associated one, but the attribute isn't on its block.
+fn lacks_its_block(function: &Function<'_>) -> bool {
+    let Function { signature, body, .. } = function;
+    function.owner.is_none()
+        && (signature.receiver().is_some()
+            || mentions(signature, "Self")
+            || mentions(body, "Self")
+            || function.surroundings.is_associated())
 }
 
-/// Whether a type alias can name the block's type and trait.
-fn is_aliasable(block: &ItemImpl) -> bool {
-    let (owner, trait_path) = (&block.self_ty, block.trait_.as_ref().map(|(path, _)| path));
-    !quote!(#owner #trait_path).to_string().contains(['\'', '&'])
-}
-
-/// Whether `Self` is used other than in `Self::name`. An alias can't stand for it as a constructor.
-fn has_bare_self(Function { signature, body, .. }: &Function<'_>) -> bool {
-    quote!(#signature #body).to_string().replace("Self ::", "").replace("Self::", "").contains("Self")
-}
-
-/// Why calls of the function can't be intercepted, whatever its body.
+/// Why the function has no IR, whatever its body.
 pub fn signature_refusal(function: &Function<'_>) -> Option<Refusal> {
     let signature = function.signature;
     let has_target_features = function.attributes.iter().any(|attribute| mentions(attribute, "target_feature"));
-    let is_unnamed = |input: &&FnArg| match input {
-        FnArg::Typed(parameter) => {
-            !parameter.attrs.is_empty()
-                || !matches!(&*parameter.pat, Pat::Ident(syn::PatIdent { by_ref: None, subpat: None, .. }))
-        }
-        FnArg::Receiver(_) => true,
+    let has_condition = |input: &FnArg| match input {
+        FnArg::Typed(parameter) => parameter.attrs.iter().any(|attribute| !statement::is_inert(attribute)),
+        FnArg::Receiver(receiver) => matches!(receiver.kind, ReceiverKind::Typed(..)),
     };
-    let has_opaque_result = mentions(&signature.output, "impl")
-        || matches!(&signature.output, ReturnType::Type(_, ty) if matches!(**ty, syn::Type::Never(_)));
-    identity_refusal(function).or_else(|| {
-        Some(match signature.inputs.iter().find(is_unnamed) {
-            Some(input) => {
-                Refusal::new(input, "this parameter", "take each scalar or slice as a parameter with a plain name")
-            }
-            None if signature.asyncness.is_some() => {
-                Refusal::new(signature.asyncness, "an async function", "move the computation into a plain function")
-            }
-            None if matches!(signature.safety, Safety::Unsafe(_)) || has_target_features => {
-                Refusal::new(&signature.ident, "an unsafe function", "move the safe part into a function of its own")
-            }
-            None if has_opaque_result => {
-                Refusal::new(&signature.output, "this result type", "return a scalar or nothing")
-            }
-            None => return None,
-        })
-    })
+    let (what, remedy) = match signature.inputs.iter().find(|input| has_condition(input)) {
+        _ if lacks_its_block(function) => ("an associated function", "put #[overdub] on its `impl` block"),
+        Some(input) => return Some(Refusal::new(input, "this parameter", "write it as `name: Type`, or as `&self`")),
+        _ if mentions(&signature.inputs, "impl") || mentions(&signature.output, "impl") => {
+            ("a function with `impl Trait` in its signature", "name the types, and keep closures inside the function")
+        }
+        _ if signature.asyncness.is_some() => ("an async function", "move the computation into a plain function"),
+        _ if matches!(signature.safety, Safety::Unsafe(_)) || has_target_features => {
+            ("an unsafe function", "move the safe part into a function of its own")
+        }
+        _ if misuses_self(function) => ("this use of `Self`", "write the type out"),
+        _ => return None,
+    };
+    Some(Refusal::new(&signature.ident, what, remedy))
 }
 
-/// The `syntax::Function` of `function`.
-fn reflect(function: &Function<'_>) -> Reflected<TokenStream> {
-    let (private, signature, mut reflector) = (private(), function.signature, Reflector::new(&function.surroundings));
-    let mut parameters = Vec::new();
-    for input in &signature.inputs {
-        let FnArg::Typed(parameter) = input else { unreachable!("a receiver is refused") };
-        let (pattern, ty) = (&parameter.pat, &parameter.ty);
-        let probes = reflector.bind(pattern)?.1;
-        parameters.push(quote!(let #pattern: #ty = #private::conjure(); #probes));
+/// Whether `Self` is used where the block's type can't be written in its place.
+fn misuses_self(function: &Function<'_>) -> bool {
+    struct Finder<'a>(&'a [ImplItem], bool);
+    impl Visit<'_> for Finder<'_> {
+        fn visit_type_path(&mut self, ty: &TypePath) {
+            let mut names = ty.path.segments.iter().map(|segment| &segment.ident);
+            if let (true, Some(name)) = (names.next().is_some_and(|first| first == "Self"), names.next()) {
+                self.1 |= !self.0.iter().any(|item| matches!(item, ImplItem::Type(own) if own.ident == *name));
+            }
+            visit::visit_type_path(self, ty);
+        }
     }
-    let body = reflector.block(function.body, None)?;
-    let result = result_type(&signature.output);
-    let (witness, result_slot) = (local("witness"), reflector.slot());
-    let (slots, variables, records) = (reflector.slot_names(), &reflector.variables, &reflector.records);
-    let (generics, bounds, result_probe) =
-        (&signature.generics, &signature.generics.where_clause, scope::slot_name(result_slot));
-    let (body_witness, body_node, parameter_count) = (body.witness, body.node, parameters.len());
-    // rustc infers types after `dead()`, but doesn't check borrows there, so the probes can't break the build.
-    let describe = quote!({
-        fn __overdub_describe #generics (#witness: &mut #private::Witness) #bounds {
-            #(let #slots = #private::Slot::new();)*
-            let _ = || -> #result {
-                #private::dead();
-                let _: #result = #private::probe(#result_probe, #private::conjure());
-                #(#parameters)*
-                #body_witness
-            };
-            #(#witness.record(#slots);)*
-            #(#records)*
+    let Some(owner) = function.owner else { return false };
+    let mut finder = Finder(&owner.items, false);
+    finder.visit_signature(function.signature);
+    finder.visit_generics(&owner.generics);
+    finder.visit_block(function.body);
+    let is_alias = |ty: &TypePath| {
+        ty.path.segments.last().is_some_and(|last| declarations(|all| all.declares("type", &last.ident.to_string())))
+    };
+    let constructs = || {
+        function
+            .body
+            .to_token_stream()
+            .to_string()
+            .replace(' ', "")
+            .replace("Self::", "")
+            .replace("Self{", "")
+            .contains("Self")
+    };
+    let (generics, clause) = (&function.signature.generics, &function.signature.generics.where_clause);
+    let bounds_name_self =
+        mentions(quote!(#generics #clause), "Self") || mentions(&owner.generics.where_clause, "Self");
+    finder.1
+        || match &*owner.self_ty {
+            Type::Path(ty) if is_alias(ty) && constructs() => true,
+            ty => bounds_name_self && ["&", "'_"].iter().any(|mark| ty.to_token_stream().to_string().contains(mark)),
         }
-        __overdub_describe
-    });
-    let describe = replace_self(describe, OWNER);
-    // The tree's names are imported only around the tree, so that they can't shadow the user's in the witness.
-    Ok(quote!(#private::syntax::Function {
-        describe: #describe,
-        parameter_count: #parameter_count,
-        result: #result_slot,
-        variables: { use #private::syntax::*; &[#(#variables),*] },
-        body: { use #private::syntax::*; #body_node },
-    }))
 }
 
-/// Whether the user's crate checks for overflow. No stable `cfg` tells, but the macro runs inside rustc and sees its
-/// flags.
-fn checks_overflow() -> TokenStream {
-    let expand = |argument: String| match argument.strip_prefix('@').and_then(|path| std::fs::read_to_string(path).ok())
-    {
-        Some(file) => file.lines().map(str::to_owned).collect(),
-        None => vec![argument],
+/// The body of the function that describes `function` to a witness, and its `syntax::Function`.
+fn reflect(function: &Function<'_>) -> Reflected<(TokenStream, TokenStream)> {
+    let (private, signature, mut reflector) = (private(), function.signature, Reflector::new(&function.surroundings));
+    let result_slot = reflector.slot();
+    reflector.open_function(result_slot);
+    let (mut parameters, mut nodes) = (Vec::new(), Vec::new());
+    for input in &signature.inputs {
+        let (pattern, ty): (Pat, Type) = match input {
+            FnArg::Typed(parameter) => ((*parameter.pat).clone(), (*parameter.ty).clone()),
+            FnArg::Receiver(syn::Receiver { mutability, self_token, kind, .. }) => {
+                let ident = syn::Ident::new("self", self_token.span);
+                let (attrs, mutability) = (Vec::new(), *mutability);
+                let ty = match kind {
+                    ReceiverKind::Reference(_, lifetime, mutability) => parse_quote!(&#lifetime #mutability Self),
+                    _ => parse_quote!(Self),
+                };
+                (Pat::Ident(syn::PatIdent { attrs, by_ref: None, mutability, ident, subpat: None }), ty)
+            }
+        };
+        let is_short_borrow = matches!(&ty, Type::Reference(reference) if reference.lifetime.is_none());
+        let (bound, slot, span) = (reflector.bind(&pattern, false)?, reflector.slot(), position(input));
+        let (witness, node, probes, name) = (&bound.witness, &bound.node, bound.probes.all(), slot_name(slot));
+        parameters
+            .push(quote!(let _: #ty = #private::value_of(#name); let #witness: #ty = #private::conjure(); #probes));
+        nodes.push(quote!(Param { pattern: #node, slot: #slot, span: #span, is_short_borrow: #is_short_borrow }));
+    }
+    let (items, body) = reflector.body(function)?;
+    let (result, result_name) = (result_type(&signature.output), slot_name(result_slot));
+    // `!` is a type only after an arrow.
+    let result_probe = quote!(#private::returned(#result_name, #private::conjure::<fn() -> #result>()););
+    let result_probe = match &signature.output {
+        syn::ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)) => result_probe,
+        _ => quote!(let _: #result = #private::value_of(#result_name);),
     };
-    let setting = |argument: String| {
-        let option = ["-C", "--codegen="].iter().find_map(|prefix| argument.strip_prefix(prefix)).unwrap_or(&argument);
+    let (witness, node) = (&body.witness, body.node());
+    // rustc infers types after `dead()`, but doesn't check borrows there, so the probes can't break the build.
+    let describe = reflector.describe(quote! {
+        let _ = || -> #result { #private::dead(); #result_probe #(#parameters)* #witness };
+    });
+    let variables = reflector.variables.iter().map(|scope::Variable { name, slot, .. }| quote!(Variable(#name, #slot)));
+    let tree =
+        quote!(Function { params: &[#(#nodes),*], result: #result_slot, variables: &[#(#variables),*], body: #node });
+    Ok((quote!(#items #describe), tree))
+}
+
+/// Whether the user's crate checks for overflow.
+fn checks_overflow() -> TokenStream {
+    let setting = |argument: &String| {
+        let option = ["-C", "--codegen="].iter().find_map(|prefix| argument.strip_prefix(prefix)).unwrap_or(argument);
         let (name, value) = option.split_once('=').unwrap_or((option, "on"));
         matches!(name, "overflow-checks" | "overflow_checks").then_some(matches!(value, "y" | "yes" | "on" | "true"))
     };
-    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).flat_map(expand);
-    arguments.filter_map(setting).next_back().map_or(quote!(::core::cfg!(debug_assertions)), |checks| quote!(#checks))
+    let checks = compiler_arguments().iter().filter_map(setting).next_back();
+    checks.map_or(quote!(::core::cfg!(debug_assertions)), |checks| quote!(#checks))
 }

@@ -1,132 +1,167 @@
-//! Calls of annotated functions, of std's methods and of the print macros.
+//! Calls of functions by their paths, and the passing of arguments to annotated ones.
 
-use std::any::TypeId;
+use overdub_ir::{self as ir, Access, Effects, Op};
 
-use overdub_ir::{self as ir, Access, Datum, Effects, Expr, Host, Op, Output, Primitive, Result, Signature, Type};
-
-use super::{Lowered, Lowerer, Operand};
-use crate::reflect::registry::Callee;
-use crate::reflect::std_functions::{FloatFunction, scalar_method};
+use super::host::HostCall;
+use super::value::{Tag, Val};
+use super::{Lowered, Lowerer, Stop, Typed, mutable_referent};
+use crate::data::ty::{Form, Ty};
+use crate::reflect::names::Name;
+use crate::reflect::registry::{Callee, Instance, Role};
 use crate::reflect::syntax::{Kind, Node};
-use crate::reflect::witness::Unshadowed;
 
-impl<'a> Lowerer<'a, '_> {
-    fn operands(&mut self, nodes: &[Node]) -> Lowered<Vec<Operand>> {
-        nodes.iter().map(|node| self.expr(node)).collect()
-    }
-
-    pub(super) fn call(&mut self, slot: usize, arguments: &[Node]) -> Lowered {
-        let probed = &self.instance.slots[slot];
-        if let Some(function) = FloatFunction::with_id(probed.id) {
-            let operands = arguments.iter().map(|argument| self.scalar(argument)).collect::<Lowered<Vec<_>>>()?;
-            return self.float_function(function, &operands);
-        }
-        let callee = self.program.callee(Callee { id: probed.id, name: probed.name }, self.instance.is_under_context);
-        let (callee, operands) = (callee.map_err(|error| error.at(&self.ir.location()))?, self.operands(arguments)?);
-        self.emit_call(callee, operands)
-    }
-
-    fn emit_call(&self, callee: ir::Callee, operands: impl IntoIterator<Item = Operand>) -> Lowered {
-        let arguments = operands
-            .into_iter()
-            .zip(&callee.signature().params)
-            .map(|(operand, ty)| self.coerce(operand, ty))
-            .collect::<Lowered<_>>()?;
-        Ok(self.ir.push(Op::Call(callee, arguments)).first().map_or(Operand::Unit, |&result| Operand::Value(result)))
-    }
-
-    fn float_function(&mut self, function: &FloatFunction, operands: &[Expr<'a>]) -> Lowered {
-        match self.program.substitute(function.id, self.instance.is_under_context) {
-            Some(replacement) => self.emit_call(replacement?, operands.iter().map(|&operand| operand.into())),
-            None => Ok(function
-                .emit(operands)
-                .ok_or_else(|| self.refuse(format!("`{}` on these operands", function.name), "call std's method"))?
-                .into()),
-        }
-    }
-
-    /// Whether the decoy showed that no trait's method hides std's.
-    fn is_unshadowed(&self, decoy: Option<usize>) -> bool {
-        decoy.is_some_and(|slot| self.instance.slots[slot].id == TypeId::of::<Unshadowed>())
-    }
-
-    /// On a scalar itself, std's method comes before that of any trait. On a reference, that has to be shown.
-    pub(super) fn method(&mut self, receiver: Node, name: &str, arguments: &[Node], decoy: Option<usize>) -> Lowered {
-        let value = match self.expr(receiver)? {
-            Operand::Value(value) => value,
-            Operand::Element { view, index } if self.is_unshadowed(decoy) => self.ir.value(view).load(index).id(),
-            _ => {
-                let remedy = "a trait's method of that name could be meant; write `(*x)`, or `for &x in`";
-                return Err(self.refuse(format!("`{name}` on a reference"), remedy).into());
-            }
-        };
-        let (value, ty) = (self.ir.value(value), self.ir.ty(value));
-        self.check_slice_method(receiver, value, name, decoy)?;
-        let mut operands = vec![value];
-        let lowered = match (&ty, name) {
-            (Type::View(..), "len") if arguments.is_empty() => Some(value.length().cast(usize::TYPE)),
-            (Type::View(..), "is_empty") if arguments.is_empty() => Some(value.length().eq(0)),
-            (&Type::Scalar(scalar), _) => {
-                for argument in arguments {
-                    operands.push(self.scalar(argument)?);
-                }
-                match FloatFunction::named(name, scalar) {
-                    Some(function) => return self.float_function(function, &operands),
-                    None => scalar_method(scalar, name, &operands),
-                }
-            }
-            _ => None,
-        };
-        let refuse = || {
-            self.refuse(
-                format!("the method `{name}` of {ty}"),
-                "write it with operators, loops and the methods in docs/subset.md",
-            )
-        };
-        Ok(lowered.ok_or_else(refuse)?.into())
-    }
-
-    /// Refuses a method of a slice that a trait's method may hide. On a `[T]` or `&[T]`, the slice's own comes first.
-    pub(super) fn check_slice_method(
-        &self,
-        receiver: Node,
-        view: Expr<'_>,
-        name: &str,
-        decoy: Option<usize>,
-    ) -> Result<()> {
-        let is_slices_own = match (&receiver.1, self.ir.ty(view.id())) {
-            (Kind::Borrow(_, place), Type::View(_, access)) => {
-                matches!(place.1, Kind::Subslice(..) | Kind::Deref(_))
-                    && (access == Access::Shared || name == "iter_mut")
-            }
-            (Kind::Subslice(..) | Kind::Deref(_), _) => true,
-            (_, Type::View(_, Access::Mutable)) if matches!(name, "len" | "is_empty" | "iter") => {
-                self.is_unshadowed(decoy)
-            }
-            _ => true,
-        };
-        let remedy = "a trait's method of that name could be meant; call it on `(*x)`, where `x` is the slice";
-        if is_slices_own { Ok(()) } else { Err(self.refuse(format!("`{name}` on this reference"), remedy)) }
-    }
-
-    pub(super) fn print(
+impl Lowerer<'_, '_> {
+    pub(super) fn call(
         &mut self,
-        name: &str,
-        arguments: &[Node],
-        thunk: fn(&[Datum], &mut Output<'_>) -> Result<()>,
+        slot: usize,
+        value: Option<Node>,
+        nodes: &[Node],
+        site: Option<usize>,
+        node: Node,
     ) -> Lowered {
-        let operands = self.operands(arguments)?;
-        let shown = |operand| match operand {
-            Operand::Value(value) => Ok(value),
-            Operand::Element { view, index } => Ok(self.ir.value(view).load(index).id()),
-            Operand::Unit => Err(self.refuse("printing `()`", "put it in the format string")),
+        let probed = &self.request.function.witness.slots[slot];
+        if let Some(value) = value {
+            // Under another hygiene, the variable's name could mean a function.
+            if value.1.is_some_and(|own| self.request.function.witness.slots[own].id != probed.id) {
+                return Err(self.refuse("a callee that is spelled like a variable", "rename the variable"));
+            }
+            let (place, arguments) = (self.place(value)?, self.exprs(nodes)?);
+            return self.call_place(&place, arguments);
+        }
+        let arguments = self.exprs(nodes)?;
+        let result = match self.call_item(slot, &arguments, self.known_ty(node.1))? {
+            Some(result) => result,
+            None => {
+                let callee = Callee { id: probed.id, name: probed.name };
+                let effects = Self::effects_of(callee.find());
+                let call = HostCall {
+                    name: probed.name.into(),
+                    site,
+                    effects,
+                    result: Some(self.node_ty(node)?),
+                    may_keep: true,
+                };
+                self.call_host_on(call, None, arguments.clone(), nodes)?
+            }
         };
-        let values = operands.into_iter().map(shown).collect::<Result<ir::Values>>()?;
-        let signature = Signature::new(values.iter().map(|&value| self.ir.ty(value)), []);
-        let host = Host::new(name, signature, Effects::IO | Effects::TRAP, move |values, output| {
-            thunk(values, output).map(|()| Vec::new())
-        });
-        self.ir.push(Op::Call(ir::Callee::Host(host), values));
-        Ok(Operand::Unit)
+        self.drop_borrowed_copies(&arguments, nodes, node);
+        Ok(result)
+    }
+
+    /// The effects of a host call of a function.
+    pub(super) fn effects_of(instance: Option<&Instance>) -> Effects {
+        match instance.map(|instance| instance.definition.role) {
+            Some(Role::Effect) => Effects::IO | Effects::TRAP,
+            _ => Effects::all(),
+        }
+    }
+
+    /// Drops the buffers that were made to pass short arrays as slices, if the callee can't have kept those.
+    pub(super) fn drop_borrowed_copies(&mut self, arguments: &[Val], nodes: &[Node], call: Node) {
+        let may_hold = |ty: Option<&Ty>| ty.is_none_or(|ty| ty.holds_reference(None));
+        let is_outlet =
+            |node: &Node| self.known_ty(node.1).and_then(mutable_referent).is_some_and(|ty| ty.holds_reference(None));
+        if may_hold(self.known_ty(call.1)) || nodes.iter().any(is_outlet) || !matches!(call.2, Kind::Call(..)) {
+            return;
+        }
+        for (argument, node) in arguments.iter().zip(nodes) {
+            if let (Kind::Borrow(false, operand), Val::Leaf(view)) = (&node.2, argument.child(0).child(0))
+                && !matches!(operand.2, Kind::Deref(_))
+                && let Some(Op::Share(view)) = self.ir.definition(view)
+                && let Some(buffer) = self.borrowed_copies.remove(&view)
+            {
+                self.ir.push(Op::Drop(buffer));
+            }
+        }
+    }
+
+    /// Calls the function item in `slot`, if that needs no host call.
+    pub(super) fn call_item(&mut self, slot: usize, arguments: &[Val], result: Option<&Ty>) -> Lowered<Option<Val>> {
+        let probed = &self.request.function.witness.slots[slot];
+        let callee = Callee { id: probed.id, name: probed.name };
+        if let Some(instance) = callee.find() {
+            let is_compiled = instance.definition.role == Role::Compiled;
+            return is_compiled.then(|| self.call_annotated(instance, arguments.to_vec())).transpose();
+        }
+        let name = Name::parse(probed.name);
+        if !name.is_constructor {
+            return self.library_function(&name, arguments, result);
+        }
+        let shape = match result {
+            Some(Ty::Record(shape, ..)) => Some(*shape),
+            _ => super::library::std_enum(&name),
+        };
+        let Some(shape) = shape else { return Ok(None) };
+        Ok(Some(self.record(shape, self.variant(shape, &name.function)?, arguments.iter().cloned())))
+    }
+
+    pub(super) fn call_annotated(&mut self, instance: &'static Instance, arguments: Vec<Val>) -> Lowered {
+        let (function, is_under_context) = (Typed::new(instance)?, self.request.is_under_context);
+        let (params, result) = (function.params()?, function.result()?);
+        // A reference that the callee gives out would point into its own copy.
+        let gives_references = result.holds_reference(None)
+            || params.iter().any(|ty| mutable_referent(ty).is_some_and(|ty| ty.holds_reference(None)));
+        let (mut values, mut copied, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, (argument, ty)) in arguments.into_iter().zip(params).enumerate() {
+            let argument = self.coerce(argument, ty)?;
+            let can_be_lent = ty.flatten(Form::Owned, &mut Vec::new()).is_some();
+            match (argument.tag(), mutable_referent(ty), self.target(&argument)) {
+                (Some(Tag::Pointer(..)), Some(referent), Some(target))
+                    if !gives_references || (!can_be_lent && !self.has_views(&target)?) =>
+                {
+                    let copy = self.extract(&target)?;
+                    self.flatten(&copy, referent, Form::Owned, &mut values)?;
+                    copied.push(place);
+                    copies.push((target, referent));
+                }
+                _ => self.flatten(&argument, ty, Form::Owned, &mut values)?,
+            }
+        }
+        let callee = match self.program.substitute(instance.callee.id, is_under_context) {
+            Some(substitute) => substitute?,
+            None => self.program.function(instance, copied, is_under_context)?,
+        };
+        let mut results = self.ir.push(Op::Call(callee, values.into())).into_iter();
+        if *result == Ty::Never {
+            return Err(Stop::Failed);
+        }
+        let result = self.unflatten(result, Form::Owned, &mut results);
+        for (target, ty) in copies {
+            self.write(&target, self.unflatten(ty, Form::Owned, &mut results))?;
+        }
+        Ok(result)
+    }
+
+    /// Whether a reference into `place` could be a view of an array in it.
+    fn has_views(&mut self, place: &super::place::Place) -> Lowered<bool> {
+        let is_array = |value: &Val| matches!(value.tag(), Some(Tag::Array(_) | Tag::Buffer { is_pinned: true, .. }));
+        Ok(self.peek(place)?.has(&is_array))
+    }
+
+    /// Calls what a context puts in the place of a function on scalars.
+    pub(super) fn call_substitute(&mut self, id: std::any::TypeId, operands: &[ir::Expr<'_>]) -> Lowered<Option<Val>> {
+        let Some(callee) = self.program.substitute(id, self.request.is_under_context) else { return Ok(None) };
+        Ok(Some(self.ir.emit(Op::Call(callee?, operands.iter().map(|operand| operand.id()).collect())).into()))
+    }
+
+    /// The annotated method `name` of the std trait `of_trait` that takes just these types.
+    pub(super) fn annotated_impl(
+        of_trait: &str,
+        name: &str,
+        types: &[&Ty],
+        result: Option<&Ty>,
+    ) -> Option<&'static Instance> {
+        Instance::named(name).iter().copied().find(|instance| {
+            let path = Name::parse(instance.callee.name);
+            let fits = |function: Typed| {
+                function.params().is_ok_and(|params| params == types)
+                    && result.is_none_or(|ty| function.result().is_ok_and(|own| own == ty))
+            };
+            path.is_std() && path.parent() == of_trait && Typed::new(instance).is_ok_and(fits)
+        })
+    }
+
+    pub(super) fn shared_ty(ty: &Ty) -> Ty {
+        Ty::Ref(Access::Shared, ty.clone().into())
     }
 }

@@ -1,24 +1,42 @@
 //! Syntax trees to IR. Whatever isn't certain to mean what rustc means is refused, at the user's line.
+//!
+//! Lowering runs the body abstractly. Variables hold [`Val`]s: trees with IR values as leaves. So references, closures
+//! and iterators leave nothing in the IR but the loads, stores and loops that they stand for.
 
 mod calls;
+mod closures;
 mod expr;
 mod flow;
+mod host;
+mod layout;
+mod library;
 mod loops;
+mod memory;
+mod methods;
+mod operators;
+mod pattern;
+mod place;
+mod scope;
+mod value;
 
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use overdub_ir::{
-    self as ir, Builder, Error, FunctionId, FunctionRef, Module, Overflow, Result, Signature, Source, Type, Value,
-    remove_dead_code, verify,
+    self as ir, Access, Builder, Error, Expr, FunctionId, FunctionRef, Module, Overflow, Result, Signature, Source,
+    Value, remove_dead_code, verify,
 };
 
-use self::flow::{Guard, State};
-use super::erased::ir_type;
-use super::registry::{Callee, Definition, unsupported};
+use self::flow::{Guard, Target};
+use self::loops::LoopFacts;
+use self::place::Place;
+use self::scope::{Cell, State};
+use self::value::{Origin, Val};
+use super::registry::{Callee, Instance, unsupported};
 use super::syntax::{Function, Span};
-use super::witness::{Probed, Witness};
+use super::witness::Witness;
+use crate::data::ty::{Form, Ty};
 
 /// What a context puts in the place of a callee.
 pub(crate) enum Substitute {
@@ -31,10 +49,13 @@ pub(crate) enum Substitute {
 /// The IR of `entry` and all that it calls, with the callees in `substitutes` replaced.
 pub(crate) fn module(entry: Callee, substitutes: &[(TypeId, Substitute)]) -> Result<Module> {
     let mut program = Program { substitutes, known: HashMap::new(), pending: Vec::new() };
-    let callee = program.callee(entry, true)?;
+    let callee = match program.substitute(entry.id, true) {
+        Some(substitute) => substitute?,
+        None => program.function(entry.instance()?, Vec::new(), true)?,
+    };
     let mut module = Module::new(Builder::new(entry.name, []).finish([]));
-    while let Some(instance) = program.pending.get_mut(module.len() - 1).and_then(Option::take) {
-        module.add(lower_function(&mut program, &instance)?);
+    while let Some(request) = program.pending.get_mut(module.len() - 1).and_then(Option::take) {
+        module.add(lower_function(&mut program, &request)?);
     }
     let root = match callee {
         ir::Callee::Function(function) => function.id(),
@@ -52,16 +73,24 @@ pub(crate) fn module(entry: Callee, substitutes: &[(TypeId, Substitute)]) -> Res
 /// The functions of the module being built.
 struct Program<'a> {
     substitutes: &'a [(TypeId, Substitute)],
-    known: HashMap<(TypeId, bool), FunctionRef>,
+    known: HashMap<(TypeId, Vec<usize>, bool), FunctionRef>,
     /// The functions by their place less one, until they are lowered.
-    pending: Vec<Option<Instance>>,
+    pending: Vec<Option<Request>>,
 }
 
-struct Instance {
-    definition: &'static Definition,
+/// An annotated function with the types that rustc gave it.
+#[derive(Clone)]
+struct Typed {
+    instance: &'static Instance,
     tree: &'static Function,
+    witness: &'static Witness,
     source: Arc<Source>,
-    slots: Vec<Probed>,
+}
+
+struct Request {
+    function: Typed,
+    /// The `&mut` parameters whose referent is passed by value, and returned after the result.
+    copied: Vec<usize>,
     /// A replacement and its callees run outside the context, as they do natively.
     is_under_context: bool,
 }
@@ -70,7 +99,9 @@ impl Program<'_> {
     fn substitute(&mut self, id: TypeId, is_under_context: bool) -> Option<Result<ir::Callee>> {
         let (_, substitute) = self.substitutes.iter().find(|substitute| is_under_context && substitute.0 == id)?;
         Some(match substitute {
-            Substitute::Annotated(replacement) => self.callee(*replacement, false),
+            Substitute::Annotated(replacement) => {
+                replacement.instance().and_then(|instance| self.function(instance, Vec::new(), false))
+            }
             Substitute::Host(host) => Ok(ir::Callee::Host(host.clone())),
             Substitute::Unavailable(name) => Err(unsupported(
                 format!("the replacement of `{name}`, which takes a slice,"),
@@ -79,66 +110,85 @@ impl Program<'_> {
         })
     }
 
-    fn callee(&mut self, callee: Callee, is_under_context: bool) -> Result<ir::Callee> {
-        if let Some(substitute) = self.substitute(callee.id, is_under_context) {
-            return substitute;
-        }
-        let key = (callee.id, is_under_context);
+    fn function(
+        &mut self,
+        instance: &'static Instance,
+        copied: Vec<usize>,
+        is_under_context: bool,
+    ) -> Result<ir::Callee> {
+        let key = (instance.callee.id, copied.clone(), is_under_context);
         if !self.known.contains_key(&key) {
-            let definition = callee.definition()?;
-            let (tree, mut witness) = (definition.function()?, Witness::default());
-            (tree.describe)(&mut witness);
-            let instance =
-                Instance { definition, tree, source: definition.source(), slots: witness.slots, is_under_context };
-            let reference = FunctionRef::new(FunctionId::from_index(self.pending.len() + 1), instance.signature()?);
-            self.pending.push(Some(instance));
-            self.known.insert(key, reference);
+            let request = Request { function: Typed::new(instance)?, copied, is_under_context };
+            let reference = FunctionRef::new(FunctionId::from_index(self.pending.len() + 1), request.signature()?);
+            self.pending.push(Some(request));
+            self.known.insert(key.clone(), reference);
         }
         Ok(ir::Callee::Function(self.known[&key].clone()))
     }
 }
 
-impl Instance {
-    fn ty(&self, slot: usize, span: Span) -> Result<Type> {
-        let Probed { id, name, .. } = self.slots[slot];
-        ir_type(id).ok_or_else(|| {
-            unsupported(format!("a value of type `{name}`"), "use numbers, `bool`, `char`, and slices of those")
-                .at(&span.in_source(&self.source))
-        })
+impl Typed {
+    fn new(instance: &'static Instance) -> Result<Typed> {
+        let definition = instance.definition;
+        Ok(Typed { instance, tree: definition.function()?, witness: instance.witness(), source: definition.source() })
     }
 
-    fn variable_type(&self, variable: usize) -> Result<Type> {
-        self.ty(self.tree.variables[variable].slot, self.tree.variables[variable].span)
+    /// The type in `slot`, which must be one that compiled code can hold.
+    fn ty(&self, slot: usize) -> Result<&'static Ty> {
+        let probed = &self.witness.slots[slot];
+        let remedy = "put #[derive(overdub::Reflect)] on your own types, and see docs/subset.md for those of std";
+        let ty = probed.ty.as_ref().ok_or_else(|| unsupported(format!("a value of type `{}`", probed.name), remedy))?;
+        match ty.find(&|part| matches!(part, Ty::Unsupported(..))) {
+            Some(Ty::Unsupported(what, remedy)) => Err(unsupported(what, remedy)),
+            _ => Ok(ty),
+        }
     }
 
-    fn result_type(&self) -> Result<Option<Type>> {
-        let is_unit = self.slots[self.tree.result].id == TypeId::of::<()>();
-        (!is_unit).then(|| self.ty(self.tree.result, self.definition.span)).transpose()
+    fn params(&self) -> Result<Vec<&'static Ty>> {
+        let located = |span: Span| move |error: Error| error.at(&span.in_source(&self.source));
+        self.tree.params.iter().map(|param| self.ty(param.slot).map_err(located(param.span))).collect()
     }
 
-    fn signature(&self) -> Result<Signature> {
-        let params =
-            (0..self.tree.parameter_count).map(|variable| self.variable_type(variable)).collect::<Result<Vec<_>>>()?;
-        Ok(Signature::new(params, self.result_type()?))
+    fn result(&self) -> Result<&'static Ty> {
+        self.ty(self.tree.result).map_err(|error| error.at(&self.instance.definition.span.in_source(&self.source)))
     }
 }
 
-/// What an expression gives.
-#[derive(Clone, Copy, PartialEq)]
-enum Operand {
-    Unit,
-    Value(Value),
-    /// A reference to an element, as iterating over a slice gives.
-    Element {
-        view: Value,
-        index: Value,
-    },
+/// The type behind a `&mut`.
+fn mutable_referent(ty: &Ty) -> Option<&Ty> {
+    if let Ty::Ref(Access::Mutable, referent) = ty { Some(referent) } else { None }
+}
+
+impl Request {
+    fn signature(&self) -> Result<Signature> {
+        let (function, mut signature) = (&self.function, Signature::default());
+        let refuse = |span: Span| {
+            let remedy = "behind `&mut`, use scalars, slices, `Vec`s and structs of those; take anything else by value";
+            unsupported("this `&mut`", remedy).at(&span.in_source(&function.source))
+        };
+        let result = function.result()?.flatten(Form::Owned, &mut signature.results);
+        result.ok_or_else(|| refuse(function.instance.definition.span))?;
+        for (place, ty) in function.params()?.into_iter().enumerate() {
+            let flattened = match mutable_referent(ty).filter(|_| self.copied.contains(&place)) {
+                Some(ty) => {
+                    ty.flatten(Form::Owned, &mut signature.params).and(ty.flatten(Form::Owned, &mut signature.results))
+                }
+                None => ty.flatten(Form::Owned, &mut signature.params),
+            };
+            flattened.ok_or_else(|| refuse(function.tree.params[place].span))?;
+        }
+        Ok(signature)
+    }
 }
 
 /// Why lowering doesn't go on past an expression.
 enum Stop {
     /// Every path through it has jumped away.
     Jumped,
+    /// Every path through it fails or never ends.
+    Failed,
+    /// These variables must live in memory, so the function starts again.
+    Spill(Vec<Cell>),
     Refused(Error),
 }
 
@@ -148,34 +198,141 @@ impl From<Error> for Stop {
     }
 }
 
-type Lowered<T = Operand> = Result<T, Stop>;
+type Lowered<T = Val> = Result<T, Stop>;
 
 struct Lowerer<'a, 'program> {
     program: &'a mut Program<'program>,
-    instance: &'a Instance,
+    request: &'a Request,
     ir: &'a Builder,
+    /// `false` and `true`, made once so that flags can be compared by identity.
+    truths: [Value; 2],
     state: State,
+    /// The cells that each open scope declared.
+    scopes: Vec<Vec<Cell>>,
+    /// The scope that owns new temporaries.
+    temporary_scope: usize,
+    /// Tells a `move` closure's copies of variables from the originals.
+    frame: usize,
     guards: Vec<Guard>,
-    /// How many loops enclose the current expression.
-    loop_depth: usize,
+    targets: Vec<Target>,
+    /// Identifies the current expression and the calls of closures around it, and counts its loops so far.
+    path: (u64, usize),
+    loops: HashMap<(u64, usize), LoopFacts>,
+    spilled: &'a HashSet<Cell>,
+    /// The variables that `move` closures may have taken, which are therefore never dropped.
+    captured: HashSet<Cell>,
+    /// The buffers that were made just to have a slice of a short array, by their view.
+    borrowed_copies: HashMap<Value, Value>,
 }
 
-fn lower_function(program: &mut Program<'_>, instance: &Instance) -> Result<ir::Function> {
-    let ir = Builder::new(instance.definition.name, instance.signature()?.params);
-    ir.set_overflow(if instance.definition.checks_overflow { Overflow::Fail } else { Overflow::Wrap });
-    let mut lowerer =
-        Lowerer { program, instance, ir: &ir, state: State::new(&ir.params()), guards: Vec::new(), loop_depth: 0 };
-    let result = lowerer.function_body()?;
-    Ok(ir.finish(result))
+fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Function> {
+    let (definition, mut spilled) = (request.function.instance.definition, HashSet::new());
+    loop {
+        let ir = Builder::new(definition.name, request.signature()?.params);
+        ir.set_overflow(if definition.checks_overflow { Overflow::Fail } else { Overflow::Wrap });
+        let (state, guards, targets, loops, captured, borrowed_copies) = Default::default();
+        let mut lowerer = Lowerer {
+            program,
+            request,
+            ir: &ir,
+            truths: [false, true].map(|truth| ir.emit_literal(truth).id()),
+            state,
+            scopes: vec![Vec::new()],
+            temporary_scope: 0,
+            frame: 0,
+            guards,
+            targets,
+            path: (0, 0),
+            loops,
+            spilled: &spilled,
+            captured,
+            borrowed_copies,
+        };
+        lowerer.locate(definition.span);
+        match lowerer.function_body() {
+            Ok(results) => return Ok(ir.finish(results)),
+            Err(Stop::Spill(cells)) => spilled.extend(cells),
+            Err(Stop::Refused(error)) => return Err(error),
+            Err(Stop::Failed | Stop::Jumped) => {
+                let results: Vec<_> =
+                    request.signature()?.results.into_iter().map(|ty| lowerer.placeholder(ty)).collect();
+                return Ok(ir.finish(results));
+            }
+        }
+    }
 }
 
-impl Lowerer<'_, '_> {
-    /// Gives `span` to the ops and refusals that follow.
-    fn locate(&self, span: Span) {
-        self.ir.set_location(Some(&span.in_source(&self.instance.source)));
+impl<'a> Lowerer<'a, '_> {
+    fn function_body(&mut self) -> Lowered<Vec<Value>> {
+        let (function, mut values) = (&self.request.function, self.ir.params().into_iter());
+        let (mut arguments, mut copies) = (Vec::new(), Vec::new());
+        for (place, (param, ty)) in function.tree.params.iter().zip(function.params()?).enumerate() {
+            self.locate(param.span);
+            let argument = match mutable_referent(ty).filter(|_| self.request.copied.contains(&place)) {
+                Some(referent) => {
+                    let (cell, copy) = (Cell::Parameter(place), self.unflatten(referent, Form::Owned, &mut values));
+                    self.declare(cell, copy, 0)?;
+                    copies.push((Place::cell(cell), referent));
+                    self.borrow(&Place::cell(cell), Access::Mutable)?
+                }
+                None => self.unflatten(ty, Form::Owned, &mut values),
+            };
+            arguments.push(if param.is_short_borrow { argument.with_origin(Origin::Short) } else { argument });
+        }
+        let result_ty = function.result()?;
+        let result = self.body(0, |lowerer| {
+            for (param, argument) in function.tree.params.iter().zip(arguments) {
+                lowerer.locate(param.span);
+                lowerer.bind_value(param.pattern, argument)?;
+            }
+            lowerer.expr(function.tree.body).and_then(|result| lowerer.coerce(result, result_ty))
+        })?;
+        let mut results = Vec::new();
+        self.locate(function.instance.definition.span);
+        self.flatten(&result, result_ty, Form::Owned, &mut results)?;
+        for (place, ty) in copies {
+            let copy = self.extract(&place)?;
+            self.flatten(&copy, ty, Form::Owned, &mut results)?;
+        }
+        self.drop_scopes(0);
+        Ok(results)
     }
 
-    fn refuse(&self, what: impl std::fmt::Display, remedy: &str) -> Error {
-        unsupported(what, remedy).at(&self.ir.location())
+    /// Gives `span` to the ops and refusals that follow.
+    fn locate(&self, span: Span) {
+        self.ir.set_location(Some(&span.in_source(&self.request.function.source)));
+    }
+
+    fn refuse(&self, what: impl std::fmt::Display, remedy: &str) -> Stop {
+        unsupported(what, remedy).at(&self.ir.location()).into()
+    }
+
+    fn ty(&self, slot: usize) -> Lowered<&'static Ty> {
+        Ok(self.request.function.ty(slot).map_err(|error| error.at(&self.ir.location()))?)
+    }
+
+    /// The type in `slot`, unless it has no `Reflect`, as closures and iterators don't.
+    fn known_ty(&self, slot: Option<usize>) -> Option<&'static Ty> {
+        self.request.function.witness.slots[slot?].ty.as_ref()
+    }
+
+    fn truth(&self, truth: bool) -> Expr<'a> {
+        self.ir.value(self.truths[usize::from(truth)])
+    }
+
+    fn count(&self, count: usize) -> Expr<'a> {
+        self.ir.emit_literal(count as u64)
+    }
+
+    fn placeholder(&self, ty: ir::Type) -> Value {
+        self.ir.emit(ir::Op::Placeholder(ty)).id()
+    }
+
+    /// Runs `emit` with integer arithmetic that wraps, whatever the user's build does.
+    fn wrapping<T>(&self, emit: impl FnOnce() -> T) -> T {
+        let overflow = self.ir.set_overflow(Overflow::Wrap);
+        let emitted = emit();
+        self.ir.set_overflow(overflow);
+        emitted
     }
 }

@@ -1,0 +1,67 @@
+//! The arguments of `#[overdub(..)]`.
+
+use proc_macro2::TokenStream;
+use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
+use syn::{AngleBracketedGenericArguments, Attribute, GenericArgument, Ident, Meta, Result, Token, Type};
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub contexts: Vec<Type>,
+    /// The generic arguments of each listed instance.
+    pub instances: Vec<Vec<GenericArgument>>,
+    pub is_effect: bool,
+    pub has_no_ir: bool,
+}
+
+impl Parse for Settings {
+    fn parse(input: ParseStream<'_>) -> Result<Settings> {
+        let mut settings = Settings::default();
+        while !input.is_empty() {
+            let word = input.fork().parse::<Ident>().ok().filter(|_| !input.peek2(Token![::]));
+            match word.map(|word| word.to_string()).as_deref() {
+                Some("effect") => settings.is_effect = input.parse::<Ident>().is_ok(),
+                Some("no_ir") => settings.has_no_ir = input.parse::<Ident>().is_ok(),
+                Some("instances") => {
+                    let list;
+                    input.parse::<Ident>()?;
+                    syn::parenthesized!(list in input);
+                    settings.instances.extend(Punctuated::<_, Token![,]>::parse_terminated_with(&list, instance)?);
+                }
+                _ => settings.contexts.push(input.parse()?),
+            }
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+        }
+        Ok(settings)
+    }
+}
+
+/// `<f64, 3>`, or one argument on its own.
+fn instance(input: ParseStream<'_>) -> Result<Vec<GenericArgument>> {
+    if input.peek(Token![<]) {
+        return Ok(input.parse::<AngleBracketedGenericArguments>()?.args.into_iter().collect());
+    }
+    Ok(vec![input.parse()?])
+}
+
+impl Settings {
+    /// The settings of an item inside an annotated one, if either has any. The item loses its attribute.
+    pub fn inherited(outer: Option<&Settings>, attributes: &mut Vec<Attribute>) -> Result<Option<Settings>> {
+        let mut settings = outer.cloned();
+        for attribute in attributes.extract_if(.., |attribute| is_overdub(attribute)) {
+            let tokens = if let Meta::List(list) = attribute.meta { list.tokens } else { TokenStream::new() };
+            let (own, settings) = (syn::parse2::<Settings>(tokens)?, settings.get_or_insert_default());
+            settings.contexts.extend(own.contexts);
+            settings.instances.extend(own.instances);
+            settings.is_effect |= own.is_effect;
+            settings.has_no_ir |= own.has_no_ir;
+        }
+        Ok(settings)
+    }
+}
+
+pub fn is_overdub(attribute: &Attribute) -> bool {
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == "overdub")
+}
