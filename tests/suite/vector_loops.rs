@@ -248,3 +248,43 @@ fn scalar_loops_say_why() {
     };
     snapshot("loop_reports", compiled.loops().iter().map(show).collect::<String>());
 }
+
+#[test]
+fn loops_that_count_and_may_end_early() {
+    #[overdub]
+    fn copy_until(x: &[f64], y: &mut [f64], limit: f64) -> usize {
+        let mut positive = 0;
+        for i in 0..x.len() {
+            if x[i] > limit {
+                return positive + i;
+            }
+            y[i] = x[i];
+            if x[i] > 0.0 {
+                positive += 1;
+            }
+        }
+        positive
+    }
+    #[overdub]
+    fn total_from(x: &[i32], mut i: i32, end: i32) -> i32 {
+        let mut total = 0;
+        while i < end && total_is_wanted(x, i) {
+            total ^= i;
+            i += 1;
+        }
+        total + i
+    }
+    #[overdub]
+    fn total_is_wanted(x: &[i32], i: i32) -> bool {
+        i < 0 || x[i as usize] != 0
+    }
+    let spiked =
+        |place: usize| (0..500).map(|i| if i == place { 9.0 } else { (i % 7) as f64 - 3.0 }).collect::<Vec<_>>();
+    agrees!(copy_until(shared(&spiked(place)), mutable(&vec![0.0; room]), 5.0)
+        for (place, room) in [(0, 500), (32, 500), (33, 500), (137, 500), (499, 500), (500, 500), (400, 300)]);
+    assert!(vector_share(copy_until, &[shared(&spiked(400)), mutable(&[0.0; 500]), 5.0.into()], 400) > 0.9);
+    let items: Vec<i32> = (0..400).map(|i| i - 300).collect();
+    agrees!(total_from(shared(&items[..length]), from, end)
+        for (length, from, end) in [(400, -200, 400), (400, 0, 250), (200, 5, 400), (400, 301, 400), (400, 9, -9)]);
+    assert!(vector_share(total_from, &[shared(&items), 0.into(), 400.into()], 300) > 0.85);
+}

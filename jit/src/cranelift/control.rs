@@ -208,18 +208,8 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
-    fn jump(&mut self, block: Block, values: &[Value]) {
+    pub fn jump(&mut self, block: Block, values: &[Value]) {
         let leaves = self.leaves_on_path(values);
         self.builder.ins().jump(block, &block_args(&leaves));
-    }
-
-    pub fn general_loop(&mut self, inst: Inst, carried: &[Value], body: Region) -> Result<()> {
-        let (params, results) = (self.function.params(body), self.function.results(inst));
-        let (again, done) = (self.block_for(params), self.block_for(results));
-        self.jump(again, carried);
-        self.enter(again, params);
-        self.region(body, &Exit::Choice(0, [again, done]))?;
-        self.enter(done, results);
-        Ok(())
     }
 }

@@ -1,9 +1,9 @@
-//! Counted loops, and how a scalar loop takes turns with its vector kernel.
+//! Loops, and how a scalar loop takes turns with its vector kernel.
 
 use std::sync::Arc;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, Block, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::{self, Block, InstBuilder, types};
 use overdub_ir::{Inst, Op, Region, Result, Value};
 
 use super::control::Exit;
@@ -13,11 +13,18 @@ use super::translator::{Translator, block_args};
 use crate::report::Vectorised;
 use crate::vector::launch::{self, BURST, Kernel, SCALAR_END};
 use crate::vector::reduction::Reduction;
-use crate::vector::vectorise;
+use crate::vector::{Takeover, vectorise};
 use crate::{LoopReport, Obstacle, Vectors};
 
-/// A kernel, and the values from outside its loop with their argument words.
-type Launch = (Arc<Kernel>, Vec<(Value, usize)>);
+/// A loop that may end early runs this many passes before its first launch, since many end within those.
+const PASSES_BEFORE_LAUNCH: i64 = 32;
+
+struct Launch {
+    kernel: Arc<Kernel>,
+    /// The values that the kernel takes, each with its first argument word.
+    captures: Vec<(Value, usize)>,
+    takeover: Option<Takeover>,
+}
 
 impl Translator<'_, '_, '_> {
     pub fn any_loop(&mut self, inst: Inst) -> Result<()> {
@@ -36,7 +43,7 @@ impl Translator<'_, '_, '_> {
                 self.enter(done, results);
                 Ok(())
             }
-            Op::Loop { ref carried, body } => self.general_loop(inst, carried, body),
+            Op::Loop { ref carried, body } => self.general_loop(inst, carried, body, launch.as_ref()),
             _ => unreachable!("the op is a loop"),
         }
     }
@@ -50,12 +57,17 @@ impl Translator<'_, '_, '_> {
             vectorise(function, inst, self.linker.math)
         };
         let (outcome, launch) = match vectorised {
-            Ok(mut vector_loop) => {
+            Ok((mut vector_loop, takeover)) => {
                 let (captures, scalar_branches) =
                     (std::mem::take(&mut vector_loop.captures), std::mem::take(&mut vector_loop.scalar_branches));
-                let is_signed = self.scalar(function.op(inst).operands()[0]).is_signed();
+                let counter =
+                    takeover.as_ref().map_or_else(|| function.op(inst).operands()[0], |takeover| takeover.range[0]);
+                let is_signed = self.scalar(counter).is_signed();
                 let kernel = self.linker.define_kernel(vector_loop, is_signed)?;
-                (Ok(Vectorised { vectors, kernel: kernel.clone(), scalar_branches }), Some((kernel, captures)))
+                (
+                    Ok(Vectorised { vectors, kernel: kernel.clone(), scalar_branches }),
+                    Some(Launch { kernel, captures, takeover }),
+                )
             }
             Err(obstacle) => (Err(obstacle), None),
         };
@@ -63,12 +75,8 @@ impl Translator<'_, '_, '_> {
         Ok(launch)
     }
 
-    fn less_than(&self, body: Region) -> IntCC {
-        if self.scalar(self.function.params(body)[0]).is_signed() {
-            IntCC::SignedLessThan
-        } else {
-            IntCC::UnsignedLessThan
-        }
+    fn less_than(&self, counter: Value) -> IntCC {
+        if self.scalar(counter).is_signed() { IntCC::SignedLessThan } else { IntCC::UnsignedLessThan }
     }
 
     /// Runs `body` over `start..end`, then jumps to `done` with the carried values.
@@ -80,8 +88,11 @@ impl Translator<'_, '_, '_> {
         done: Block,
     ) -> Result<()> {
         let body_params = self.function.params(body);
-        let (top, bottom, less) =
-            (self.block_for(body_params), self.block_for(&body_params[1..]), self.less_than(body));
+        let (top, bottom, less) = (
+            self.block_for(body_params),
+            self.block_for(&body_params[1..]),
+            self.less_than(self.function.params(body)[0]),
+        );
         let pass_or_finish = |translator: &mut Self, index, carried: Vec<ir::Value>| {
             let has_more = translator.compare(less, index, end);
             let with_index: Vec<_> = [index].into_iter().chain(carried.iter().copied()).collect();
@@ -109,7 +120,7 @@ impl Translator<'_, '_, '_> {
     /// ```
     fn vector_loop(
         &mut self,
-        (kernel, captures): &Launch,
+        launch: &Launch,
         [start, end]: [Value; 2],
         carried: &[Value],
         body: Region,
@@ -119,42 +130,24 @@ impl Translator<'_, '_, '_> {
         let (choice, vector) = (self.block_for(&[]), self.block_for(&[]));
         let (scalar, resume) = (self.block_for(&[&[start, end], carried].concat()), self.block_for(carried));
         let with = |first: &[ir::Value], rest: &[ir::Value]| block_args(&[first, rest].concat());
-        let (start, end, trusted) = (self.get(start), self.get(end), MemFlagsData::trusted());
-        let (words, zero) = (self.stack_words(kernel.word_count), self.word(0));
-        self.builder.ins().store(trusted, zero, words, 8 * BURST as i32);
+        let (start, end, words) = (self.get(start), self.get(end), self.launch_words(launch));
         let initial = self.all_leaves(carried);
         self.builder.ins().jump(head, &with(&[start], &initial));
 
         self.builder.switch_to_block(head);
         let state = params(self.builder);
         let (index, current) = (state[0], &state[1..]);
-        let has_more = self.compare(self.less_than(body), index, end);
+        let has_more = self.compare(self.less_than(self.function.params(body)[0]), index, end);
         self.builder.ins().brif(has_more, choice, [], done, &block_args(current));
 
         self.builder.switch_to_block(choice);
-        let [wide_index, wide_end] = [index, end].map(|bound| to_word(self.builder, bound, kernel.is_signed));
-        let left = self.builder.ins().isub(wide_end, wide_index);
-        let is_long =
-            self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, left, kernel.shortest_run() as i64);
+        let is_long = self.is_long(launch, [index, end]);
         self.builder.ins().brif(is_long, vector, [], scalar, &with(&[index, end], current));
 
         self.builder.switch_to_block(vector);
-        for &(value, first_word) in captures {
-            let is_signed = self.function.scalar(value).is_some_and(|ty| ty.is_signed());
-            self.store_words(words, first_word, &self.all_leaves(&[value]), is_signed);
-        }
-        for (reduction, &value) in kernel.reductions.iter().zip(current) {
-            self.store_words(words, reduction.word, &[value], false);
-        }
-        let address = self.address_of(Arc::as_ptr(kernel));
-        let reached =
-            self.call_address(launch::launch as *const u8, &[address, words, wide_index, wide_end], types::I64);
-        let stop = self.builder.ins().load(types::I64, trusted, words, 8 * SCALAR_END as i32);
-        let counter = self.builder.func.dfg.value_type(index);
-        let range = [reached, stop].map(|bound| resize(self.builder, bound, counter, false));
-        let reload = |reduction: &Reduction| load_word(self.builder, words, reduction.word, machine_type(reduction.ty));
-        let reduced: Vec<_> = kernel.reductions.iter().map(reload).collect();
-        self.builder.ins().jump(scalar, &with(&range, &reduced));
+        let (reached, reduced) = self.launch(launch, words, [index, end], current);
+        let stop = load_word(self.builder, words, SCALAR_END, self.builder.func.dfg.value_type(index));
+        self.builder.ins().jump(scalar, &with(&[reached, stop], &reduced));
 
         self.builder.switch_to_block(scalar);
         let state = params(self.builder);
@@ -163,5 +156,88 @@ impl Translator<'_, '_, '_> {
         let next = params(self.builder);
         self.builder.ins().jump(head, &with(&[state[1]], &next));
         Ok(())
+    }
+
+    fn general_loop(&mut self, inst: Inst, carried: &[Value], body: Region, launch: Option<&Launch>) -> Result<()> {
+        let (params, results) = (self.function.params(body), self.function.results(inst));
+        let (again, done) = (self.block_for(params), self.block_for(results));
+        match launch.and_then(|launch| Some((launch, launch.takeover.as_ref()?))) {
+            Some((launch, takeover)) => self.skip_ahead(launch, takeover, carried, params, again),
+            None => {
+                self.jump(again, carried);
+                self.enter(again, params);
+            }
+        }
+        self.region(body, &Exit::Choice(0, [again, done]))?;
+        self.enter(done, results);
+        Ok(())
+    }
+
+    /// Begins a `Loop` whose passes start at `again`. Whenever its counter gets to where scalar code should stop, the
+    /// kernel runs as many passes as it can.
+    fn skip_ahead(&mut self, launch: &Launch, takeover: &Takeover, carried: &[Value], params: &[Value], again: Block) {
+        let ([counter, end], words) = (takeover.range, self.launch_words(launch));
+        let (due, vector, pass) = (self.builder.create_block(), self.builder.create_block(), self.block_for(params));
+        [due, vector].into_iter().for_each(|block| self.builder.set_cold_block(block));
+        self.bind(params, &self.all_leaves(carried));
+        let first = self.get(counter);
+        let first_stop = self.builder.ins().iadd_imm_u(first, PASSES_BEFORE_LAUNCH);
+        self.store_words(words, SCALAR_END, &[first_stop], false);
+        self.jump(again, carried);
+
+        self.enter(again, params);
+        let (index, end, unchanged) = (self.get(counter), self.get(end), block_args(&self.all_leaves(params)));
+        let stop = load_word(self.builder, words, SCALAR_END, self.builder.func.dfg.value_type(index));
+        let is_early = self.compare(IntCC::NotEqual, index, stop);
+        self.builder.ins().brif(is_early, pass, &unchanged, due, []);
+
+        self.builder.switch_to_block(due);
+        let (has_more, is_long) =
+            (self.compare(self.less_than(counter), index, end), self.is_long(launch, [index, end]));
+        let is_worthwhile = self.builder.ins().band(has_more, is_long);
+        self.builder.ins().brif(is_worthwhile, vector, [], pass, &unchanged);
+
+        self.builder.switch_to_block(vector);
+        let (reached, reduced) = self.launch(launch, words, [index, end], &self.all_leaves(&takeover.reduced));
+        self.bind(&[counter], &[reached]);
+        self.bind(&takeover.reduced, &reduced);
+        self.jump(pass, params);
+        self.enter(pass, params);
+    }
+
+    fn launch_words(&mut self, launch: &Launch) -> ir::Value {
+        let (words, zero) = (self.stack_words(launch.kernel.word_count), self.word(0));
+        self.store_words(words, BURST, &[zero], false);
+        words
+    }
+
+    /// Whether a range that is not empty is worth a launch.
+    fn is_long(&mut self, Launch { kernel, .. }: &Launch, range: [ir::Value; 2]) -> ir::Value {
+        let [index, end] = range.map(|bound| to_word(self.builder, bound, kernel.is_signed));
+        let left = self.builder.ins().isub(end, index);
+        self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, left, kernel.shortest_run() as i64)
+    }
+
+    /// Runs the kernel from the `current` values of its reductions. Returns the index that it reached, and their values.
+    fn launch(
+        &mut self,
+        Launch { kernel, captures, .. }: &Launch,
+        words: ir::Value,
+        range: [ir::Value; 2],
+        current: &[ir::Value],
+    ) -> (ir::Value, Vec<ir::Value>) {
+        for &(value, first_word) in captures {
+            let is_signed = self.function.scalar(value).is_some_and(|ty| ty.is_signed());
+            self.store_words(words, first_word, &self.all_leaves(&[value]), is_signed);
+        }
+        for (reduction, &value) in kernel.reductions.iter().zip(current) {
+            self.store_words(words, reduction.word, &[value], false);
+        }
+        let [index, end] = range.map(|bound| to_word(self.builder, bound, kernel.is_signed));
+        let address = self.address_of(Arc::as_ptr(kernel));
+        let reached = self.call_address(launch::launch as *const u8, &[address, words, index, end], types::I64);
+        let reached = resize(self.builder, reached, self.builder.func.dfg.value_type(range[0]), false);
+        let reload = |reduction: &Reduction| load_word(self.builder, words, reduction.word, machine_type(reduction.ty));
+        (reached, kernel.reductions.iter().map(reload).collect())
     }
 }

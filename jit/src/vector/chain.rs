@@ -141,13 +141,19 @@ impl Finder<'_> {
         })
     }
 
-    /// Notes that `result` is one of `choices`, which must all be terms or all be of one chain.
+    /// Notes that `result` is one of `choices`, which must all be terms or all be of one chain. Setting a flag is an `Or`
+    /// with `true`, and clearing it an `And` with `false`.
     fn merge(&mut self, result: Value, choices: &[Value]) -> Option<()> {
-        if !choices.iter().all(|&choice| self.is_term(choice)) {
-            let chain = *self.partials.get(&choices[0])?;
-            choices.iter().all(|choice| self.partials.get(choice) == Some(&chain)).then_some(())?;
-            self.partials.insert(result, chain);
+        let Some(partial) = choices.iter().find(|&&choice| !self.is_term(choice)) else { return Some(()) };
+        let chain = *self.partials.get(partial)?;
+        for choice in choices {
+            match self.function.literal(*choice) {
+                Some(flag) if flag == true.into() => self.join(result, chain, ScalarOp::Or)?,
+                Some(flag) if flag == false.into() => self.join(result, chain, ScalarOp::And)?,
+                _ => (self.partials.get(choice) == Some(&chain)).then_some(())?,
+            }
         }
+        self.partials.insert(result, chain);
         Some(())
     }
 

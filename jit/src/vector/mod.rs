@@ -11,6 +11,7 @@ mod arithmetic;
 mod bits;
 mod chain;
 mod convert;
+mod counted;
 pub mod graph;
 pub mod launch;
 mod lower;
@@ -22,6 +23,7 @@ mod schedule;
 use overdub_ir::{Function, Inst, Math, Op, Value};
 
 use self::access::Addresses;
+use self::counted::{Counted, as_counted};
 use self::graph::Body;
 use self::launch::Access;
 use crate::report::Obstacle;
@@ -37,18 +39,46 @@ pub struct VectorLoop {
     pub scalar_branches: Vec<Obstacle>,
 }
 
-/// Vectorises the loop `inst`, or says what prevents it.
-pub fn vectorise(function: &Function, inst: Inst, math: Math) -> Result<VectorLoop, Obstacle> {
-    let refuse = |reason| Err(Obstacle::new(reason, function.location(inst)));
-    let Op::For { body, .. } = function.op(inst) else {
-        return refuse("its count of passes is not known when it starts: it is a `while` or `loop`, or it exits early");
+/// How a kernel takes over passes of a `Loop`.
+pub struct Takeover {
+    /// The parameter of the body that counts, and its end.
+    pub range: [Value; 2],
+    /// The parameter of the body that each reduction is of. The others stay as they are.
+    pub reduced: Vec<Value>,
+}
+
+/// Vectorises the loop `inst`, or says what prevents it. The captures of a `Loop` may be parameters of its body.
+pub fn vectorise(function: &Function, inst: Inst, math: Math) -> Result<(VectorLoop, Option<Takeover>), Obstacle> {
+    let &Op::Loop { body, .. } = function.op(inst) else { return Ok((vectorise_for(function, inst, math)?, None)) };
+    let refusal = || {
+        let reason = "it may end on any pass, and doesn't count up by one to a fixed end, or holds a loop or a call";
+        Obstacle::new(reason, function.location(inst))
     };
-    let addresses = Addresses::new(function, *body);
-    if let Some(obstacle) = obstacle::in_region(function, &addresses, *body) {
+    let Counted { module, sources, counter, end } = as_counted(function, inst, body).ok_or_else(refusal)?;
+    let counted = module.entry();
+    let source = |value| {
+        sources[counted
+            .params(counted.body())
+            .iter()
+            .position(|&param| param == value)
+            .expect("the loop uses only parameters and constants")]
+    };
+    let carried =
+        |&inst: &Inst| if let Op::For { carried, .. } = counted.op(inst) { Some((inst, carried)) } else { None };
+    let (inst, carried) = counted.insts(counted.body()).iter().find_map(carried).ok_or_else(refusal)?;
+    let mut vector_loop = vectorise_for(counted, inst, math)?;
+    vector_loop.captures.iter_mut().for_each(|(value, _)| *value = source(*value));
+    Ok((vector_loop, Some(Takeover { range: [counter, end], reduced: carried.iter().copied().map(source).collect() })))
+}
+
+fn vectorise_for(function: &Function, inst: Inst, math: Math) -> Result<VectorLoop, Obstacle> {
+    let body = function.op(inst).regions()[0];
+    let addresses = Addresses::new(function, body);
+    if let Some(obstacle) = obstacle::in_region(function, &addresses, body) {
         return Err(obstacle);
     }
     let chains = chain::find(function, &addresses, inst, math)?;
     // Narrow lanes hold twice the iterations, so they are used unless a 64-bit value is really computed.
-    let narrow = lower::lower(function, &addresses, &chains, *body, 32)?;
-    if narrow.body.fits_its_lanes() { Ok(narrow) } else { lower::lower(function, &addresses, &chains, *body, 64) }
+    let narrow = lower::lower(function, &addresses, &chains, body, 32)?;
+    if narrow.body.fits_its_lanes() { Ok(narrow) } else { lower::lower(function, &addresses, &chains, body, 64) }
 }

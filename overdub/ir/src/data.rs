@@ -311,6 +311,14 @@ macro_rules! primitives {
                 unreachable!("every scalar has a variant")
             }
 
+            pub(crate) fn of_scalars(element: Scalar, bytes: &[u8]) -> Array {
+                $(if element == <$rust>::TYPE {
+                    let bits = bytes.chunks_exact(size_of::<$rust>()).map(|item| packed::read_bits(item, <$rust>::TYPE));
+                    return Self::$variant(bits.map(Primitive::from_bits).collect());
+                })*
+                unreachable!("every scalar has a variant")
+            }
+
             /// The elements.
             pub fn as_slice(&self) -> Slice<'_> {
                 match self {

@@ -46,6 +46,7 @@ impl AlignedBytes {
 }
 
 /// The bits of the scalar of type `ty` that `bytes` begins with.
+#[inline]
 pub(crate) fn read_bits(bytes: &[u8], ty: Scalar) -> u64 {
     match bytes[..ty.bytes() as usize] {
         [byte] => byte.into(),
@@ -135,9 +136,7 @@ impl Array {
     /// or if the bytes end within an element or hold an invalid `bool` or `char`.
     pub fn from_bytes(element: &Type, bytes: &[u8]) -> Option<Array> {
         are_elements(element, bytes).then(|| match *element {
-            Type::Scalar(ty) => {
-                Array::from_bits(ty, bytes.chunks_exact(ty.bytes() as usize).map(|item| read_bits(item, ty)))
-            }
+            Type::Scalar(ty) => Array::of_scalars(ty, bytes),
             _ => Array::Tuples(Packed { element: element.clone(), bytes: AlignedBytes::copy_of(bytes) }),
         })
     }

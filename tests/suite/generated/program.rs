@@ -121,19 +121,43 @@ impl<'ir> Generator<'ir> {
         self.last = (length - 1).id();
         self.is_reversed = self.random.u8(..6) == 0;
         self.locate(MAIN_LINE);
-        let totals = ir.for_range(start, end, &self.total_values(), |counter, totals| {
-            let outer = self.in_scope.len();
-            self.counter = counter.id();
-            self.set_totals(totals);
-            self.in_scope.push(counter.id());
-            self.load_all();
-            self.statements(statements, 0);
-            self.store_some();
-            (0..self.totals.len()).for_each(|total| self.reduce(total));
-            self.in_scope.truncate(outer);
-            self.total_values()
+        let initial = self.total_values();
+        if self.random.u8(..4) > 0 {
+            let pass = |counter: Expr<'_>, totals: &[Value]| self.pass(counter.id(), totals, statements);
+            return ir.for_range(start, end, &initial, pass).to_vec();
+        }
+        // The same passes in a loop that may end early, and whose last index is a result.
+        let results = ir.repeat(&[&[start.id()], &initial[..]].concat(), |carried| {
+            let (counter, stop) = (ir.value(carried[0]), || [&[ir.emit_literal(false).id()], carried].concat());
+            let next = ir.if_else(
+                counter.lt(end),
+                || {
+                    self.counter = counter.id();
+                    let stops = (self.condition() & counter.gt(self.random.i128(20..120))).id();
+                    ir.if_else(stops, stop, || {
+                        let totals = self.pass(carried[0], &carried[1..], statements);
+                        [ir.emit_literal(true).id(), (counter + 1).id()].into_iter().chain(totals)
+                    })
+                },
+                stop,
+            );
+            (next[0], next[1..].to_vec())
         });
-        totals.to_vec()
+        results.to_vec()
+    }
+
+    /// One pass of the main loop, which gives the next totals.
+    fn pass(&mut self, counter: Value, totals: &[Value], statements: usize) -> Vec<Value> {
+        let outer = self.in_scope.len();
+        self.counter = counter;
+        self.set_totals(totals);
+        self.in_scope.push(counter);
+        self.load_all();
+        self.statements(statements, 0);
+        self.store_some();
+        (0..self.totals.len()).for_each(|total| self.reduce(total));
+        self.in_scope.truncate(outer);
+        self.total_values()
     }
 
     /// A buffer's length, and a total of each of its fields.

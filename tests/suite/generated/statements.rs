@@ -81,7 +81,7 @@ impl<'ir> Generator<'ir> {
         self.ir.value(candidates[place])
     }
 
-    fn condition(&mut self) -> Expr<'ir> {
+    pub fn condition(&mut self) -> Expr<'ir> {
         let ty = self.any_type();
         match self.random.u8(..6) {
             2 if ty.is_int() => (self.pick(ty) % self.random.i128(2..13)).eq(0),
