@@ -7,7 +7,7 @@ mod listing;
 mod search;
 mod watch;
 
-use overdub_ir::{Access, Location, Memory, Module, Result, Type, remove_dead_code, verify};
+use overdub_ir::{Access, Location, Memory, Module, Result, Type, Verbatim, remove_dead_code, verify};
 
 pub use self::criterion::Criterion;
 use self::criterion::{Seeds, mismatch, seeds};
@@ -46,7 +46,7 @@ impl ForwardSlice {
 /// endless loops that the criterion doesn't depend on are gone. So where the original succeeds the slice agrees with it,
 /// and where the original fails the slice may go on.
 pub fn slice_backward(module: &Module, criterion: &Criterion) -> Result<(Module, Listing)> {
-    verify(module)?;
+    let module = &prepared(module)?;
     let (seeds, entry) = (seeds(module, criterion)?, module.entry());
     if let Criterion::Variable(name) = criterion
         && let Some(watched) = watch::returning_last_value(module, name, &seeds)
@@ -97,7 +97,7 @@ pub fn slice_backward(module: &Module, criterion: &Criterion) -> Result<(Module,
 
 /// The part of `module` that `criterion` may affect. That a failure stops all that follows doesn't count as affecting it.
 pub fn slice_forward(module: &Module, criterion: &Criterion) -> Result<ForwardSlice> {
-    verify(module)?;
+    let module = &prepared(module)?;
     let (seeds, entry, memory) = (seeds(module, criterion)?, module.entry(), Memory::new(module));
     let (params, results) = (&entry.signature().params, &entry.signature().results);
     let ports_of = |place| ports(params.iter().chain(results), place);
@@ -121,6 +121,12 @@ pub fn slice_forward(module: &Module, criterion: &Criterion) -> Result<ForwardSl
             .filter(|&place| is_mutable(&params[place]) && ports_of(place).any(is_reached))
             .collect(),
     })
+}
+
+/// A copy without the regions that were built and never used, whose assignments would count.
+fn prepared(module: &Module) -> Result<Module> {
+    verify(module)?;
+    Ok(module.map(|_, function| function.transform(&mut Verbatim)))
 }
 
 fn is_mutable(ty: &Type) -> bool {
