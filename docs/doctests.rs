@@ -5,6 +5,8 @@
 #[doc = include_str!("arrays.md")]
 #[doc = include_str!("contexts.md")]
 #[doc = include_str!("passes.md")]
+#[doc = include_str!("slicing.md")]
+#[doc = include_str!("splitting.md")]
 #[doc = include_str!("vector-loops.md")]
 struct Pages;
 

@@ -115,3 +115,23 @@ fn whole_chain_runs() {
     assert_eq!(status, 0, "{stderr}");
     crate::support::snapshot("whole_chain", stdout);
 }
+
+#[test]
+fn the_examples_of_passes_run() {
+    let mut all = String::new();
+    for example in ["sliced_logger", "count_flops", "check_precision", "defer_assertions"] {
+        let Run { status, stdout, stderr } = run(example, &[], "128");
+        assert_eq!(status, 0, "{stderr}");
+        all += &format!("$ {example}\n{stdout}\n");
+    }
+    crate::support::snapshot("pass_examples", all);
+}
+
+#[test]
+fn the_slice_viewer_shows_slices_and_explains_mistakes() {
+    let view = |words: &str| run("slice_viewer", &words.split_whitespace().map(Path::new).collect::<Vec<_>>(), "");
+    crate::support::snapshot("slice_viewer", view("").stdout + &view("forward argument limit").stdout);
+    let unknown = view("backward variable pek");
+    assert!(unknown.status == 1 && unknown.stderr.contains("`peak`"), "{}", unknown.stderr);
+    assert_eq!(view("backward line ten").status, 2);
+}

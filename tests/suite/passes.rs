@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use overdub::ir::{Builder, Copier, Module, Value, Verbatim};
+use overdub::ir::{Builder, Callee, Copier, FunctionId, Memory, Module, Touch, Use, Uses, Value, Verbatim};
 use overdub::passes::{CommonSubexpressions, Fold, Hoist, Inline, MergeBranches};
 use overdub::prelude::*;
 use overdub::{ErrorKind, Math, Program};
@@ -11,7 +11,7 @@ use crate::support::backends::{mutable, shared};
 use crate::support::native::{Everywhere, agrees};
 use crate::support::snapshot;
 
-fn count<S: overdub::Signature>(program: &Program<S>, name: &str) -> usize {
+pub fn count<S: overdub::Signature>(program: &Program<S>, name: &str) -> usize {
     let entry = program.module().entry();
     entry.walk(entry.body()).filter(|&inst| entry.op(inst).name() == name).count()
 }
@@ -216,9 +216,8 @@ fn a_call_under_a_branch_is_not_hoisted() {
 #[test]
 fn an_unverified_module_is_refused_before_the_pass_sees_it() {
     let ir = Builder::new("f", []);
-    let missing =
-        overdub::ir::FunctionRef::new(overdub::ir::FunctionId::from_index(9), overdub::ir::Signature::default());
-    ir.push(Op::Call(overdub::ir::Callee::Function(missing), Default::default()));
+    let missing = overdub::ir::FunctionRef::new(FunctionId::from_index(9), overdub::ir::Signature::default());
+    ir.push(Op::Call(Callee::Function(missing), Default::default()));
     assert_eq!(Module::new(ir.finish([])).apply(Inline).unwrap_err().kind(), ErrorKind::Invalid);
 }
 
@@ -234,4 +233,41 @@ fn a_tree_of_calls_that_doubles_is_not_inlined_whole() {
     let module: Module = format!("overdub-ir 1\n{}", (0..=40).map(function).collect::<String>()).parse().unwrap();
     let size: usize = module.apply(Inline).unwrap().functions().map(|(_, function)| function.inst_count()).sum();
     assert!((100..100_000).contains(&size), "{size}");
+}
+
+#[test]
+fn a_pipeline_runs_in_order_and_names_the_stage_at_fault() {
+    let swap = |name, from: &'static str, to: fn(Value, Value) -> Op| {
+        Rewrite::new(name, move |op, ir| (op.name() == from).then(|| ir.emit(to(op.operands()[0], op.operands()[1]))))
+    };
+    let pipeline = swap("subtract", "add", Op::Sub).then(swap("multiply", "sub", Op::Mul));
+    assert_eq!(pipeline.name(), "subtract, multiply");
+    assert_eq!(reflect(mean).unwrap().apply(&pipeline).unwrap().jit().unwrap().call(3.0, 4.0).unwrap(), 6.0);
+    let faulty = pipeline.then(swap("shift", "mul", Op::Shl)).then(Fold).named("all");
+    assert!(
+        reflect(mean).unwrap().apply(faulty).unwrap_err().message().starts_with("the pass `shift` made invalid IR")
+    );
+}
+
+#[test]
+fn analyses_find_uses_and_overlaps_through_calls() {
+    let text = "overdub-ir 1
+        fn @f(%a: &mut [u8], %b: &mut [u8]) -> (u8) {
+          %zero = const u64 0
+          %same = call @first %a, %a
+          %item = load %b, %zero
+          store %same, %zero, %item
+          yield %item
+        }
+        fn @first(%p: &mut [u8], %q: &mut [u8]) -> (&mut [u8]) {
+          yield %p
+        }";
+    let module: Module = text.parse().unwrap();
+    let (entry, memory, callee) = (module.entry(), Memory::new(&module), FunctionId::from_index(1));
+    let (&[.., load, store], &[a, b]) = (entry.insts(entry.body()), entry.params(entry.body())) else { panic!() };
+    assert_eq!(Uses::new(entry).of(entry.results(load)[0]), [Use::Operand(store), Use::Yield(entry.body())]);
+    let totals = [a, b].map(|view| memory.total(FunctionId::ENTRY, memory.storage(FunctionId::ENTRY, view).unwrap()));
+    assert_eq!(totals, [Touch::WRITE, Touch::READ]);
+    let &[p, q] = module[callee].params(entry.body()) else { panic!() };
+    assert_eq!(memory.storage(callee, p).unwrap(), memory.storage(callee, q).unwrap());
 }

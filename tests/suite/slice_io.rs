@@ -4,7 +4,7 @@ use overdub::ir::{Builder, Effects, Host, Module, Scalar, Signature};
 use overdub::prelude::*;
 use overdub::{Callback, ErrorKind, Program};
 
-fn text(io: Callback) -> String {
+pub fn text(io: Callback) -> String {
     let mut bytes = Vec::new();
     io.write_to(&mut bytes).unwrap();
     String::from_utf8(bytes).unwrap()
