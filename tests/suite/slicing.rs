@@ -93,6 +93,35 @@ fn an_assignment_with_no_instruction_depends_on_its_branch() {
 }
 
 #[test]
+fn flags_and_variables_that_are_lent_out_have_their_last_values_too() {
+    #[overdub]
+    fn bump(count: &mut u32) {
+        *count += 1;
+    }
+    #[overdub]
+    fn scan(x: &[u32]) -> u32 {
+        let mut has_zero = false;
+        let mut count = 0;
+        let mut total = 0;
+        let add = &mut total;
+        for &item in x {
+            if item == 0 {
+                has_zero = true;
+            }
+            bump(&mut count);
+            *add += item;
+        }
+        u32::from(has_zero)
+    }
+    let slice = |name| reflect(scan).unwrap().slice_backward(Criterion::variable(name)).unwrap().program().clone();
+    let has_zero = slice("has_zero").cast::<fn(&'static [u32]) -> bool>().jit().unwrap();
+    assert_eq!([[1, 0], [1, 1]].map(|x| has_zero.call(&x).unwrap()), [true, false]);
+    let last = |name| slice(name).cast::<fn(&'static [u32]) -> u32>().jit().unwrap().call(&[4, 5]).unwrap();
+    assert_eq!(["count", "total"].map(last), [2, 9]);
+    assert_eq!(reflect(scan).unwrap().slice_forward(Criterion::variable("has_zero")).unwrap().results(), [0]);
+}
+
+#[test]
 fn a_slice_on_a_line_does_what_the_line_does() {
     let slice = reflect(statistics).unwrap().slice_backward(Criterion::Line(line_of("println!(\"{sum}\");"))).unwrap();
     assert!(!code(slice.listing()).contains(&"large += 1;"));

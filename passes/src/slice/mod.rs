@@ -49,9 +49,10 @@ pub fn slice_backward(module: &Module, criterion: &Criterion) -> Result<(Module,
     let module = &prepared(module)?;
     let (seeds, entry) = (seeds(module, criterion)?, module.entry());
     if let Criterion::Variable(name) = criterion
-        && let Some(watched) = watch::returning_last_value(module, name, &seeds)
+        && let Some(watched) = watch::returning_last_value(module, &seeds)
     {
-        return slice_backward(&watched, &Criterion::Results);
+        let (sliced, listing) = slice_backward(&watched, &Criterion::Results)?;
+        return Ok((watch::failing_without_value(&sliced, name), listing));
     }
     let (params, results) = (&entry.signature().params, &entry.signature().results);
     let ports_of = |place| ports(params.iter().chain(results), place);

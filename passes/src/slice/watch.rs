@@ -4,8 +4,8 @@ use overdub_ir::{Access, Assignment, Copier, Inst, Literal, Module, Op, Scalar, 
 
 use super::criterion::Seeds;
 
-/// `None` if the variable is not one scalar of one type.
-pub(super) fn returning_last_value(module: &Module, name: &str, seeds: &[Seeds<'_>]) -> Option<Module> {
+/// The module returns the last value, and whether there is one. `None` if the variable is not one scalar of one type.
+pub(super) fn returning_last_value(module: &Module, seeds: &[Seeds<'_>]) -> Option<Module> {
     let mut types = module.functions().zip(seeds).flat_map(|((_, function), seeds)| {
         seeds.assignments.iter().map(|assignment| function.scalar(assignment.value()))
     });
@@ -31,9 +31,17 @@ pub(super) fn returning_last_value(module: &Module, name: &str, seeds: &[Seeds<'
         let [last, is_set] =
             cells.map(|ty| ir.emit(Op::Alloc(ir.emit_literal(Literal::from_bits(ty, 0)).id(), one)).view());
         ir.call(inner, ir.params().into_iter().chain([last.id(), is_set.id()]));
-        ir.push(Op::Assert(is_set.load(0).id(), format!("`{name}` never got a value").into()));
-        [last.load(0).id()]
+        [last.load(0).id(), is_set.load(0).id()]
     }))
+}
+
+/// Turns the second result of a watching module into a failure. It comes after slicing, which would remove it.
+pub(super) fn failing_without_value(watching: &Module, name: &str) -> Module {
+    watching.wrap(watching.entry().signature().params.iter().cloned(), |ir, inner| {
+        let results = ir.call(inner, ir.params());
+        ir.push(Op::Assert(results[1], format!("`{name}` never got a value").into()));
+        [results[0]]
+    })
 }
 
 struct Watcher<'a> {
