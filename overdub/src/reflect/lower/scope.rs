@@ -50,11 +50,7 @@ impl Lowerer<'_, '_> {
         if let Cell::Variable(_, variable) = cell {
             let name = self.request.function.tree.variables[variable].0;
             if !name.starts_with("__overdub") {
-                value.for_each_leaf(&mut |leaf| {
-                    if !self.truths.contains(&leaf) {
-                        self.ir.set_name(leaf, name);
-                    }
-                });
+                value.for_each_leaf(&mut |leaf| self.ir.set_name(leaf, name));
             }
         }
     }
