@@ -1,5 +1,5 @@
 //! Moves assertions, and the work that only they need, into a callback. Run it on another thread, or on a sample of
-//! the calls.
+//! the calls. The function only copies what they look at.
 //!
 //! The function goes on past an assertion that would have stopped it. It stays memory-safe, since bounds checks are no
 //! assertions, but its result means nothing if the callback fails.
@@ -37,7 +37,6 @@ fn normalise(weights: &mut [f64]) -> f64 {
 
 fn main() -> overdub::Result<()> {
     let fast = reflect(normalise)?.split(SplitMode::Recompute, is_assertion)?.jit()?;
-    println!("{} of the 5 loops stay in the function", fast.loops().len());
     for mut weights in [[1.0, 1.0, 2.0], [3.0, -1.0, 2.0]] {
         let (entropy, checks) = fast.call(&mut weights)?;
         match checks.run() {
