@@ -77,6 +77,8 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use linkme;
+    // A `no_std` crate can't name it.
+    pub use std;
 
     pub use crate::context::active::{cold, context_is_active, intercept, is_context, refuse_passes};
     pub use crate::context::operand::Operand;
@@ -95,7 +97,7 @@ pub mod __private {
     pub mod gates {
         pub use crate::reflect::thunk::{HasThunk as _, LacksThunk as _};
         pub use crate::reflect::witness::{
-            IsConcrete as _, IsParameter as _, Reflected as _, SeenOther as _, SeenReal as _, Unreflected as _,
+            IsConcrete as _, IsParameter as _, IsSettled as _, Reflected as _, SeenOther as _, SeenReal as _, Unreflected as _,
         };
         #[cfg(feature = "num")]
         pub use crate::reflect::witness::{IsFloat as _, IsFloatInFilter as _, IsFloatReference as _};

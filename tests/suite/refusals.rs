@@ -75,7 +75,7 @@ fn each_refusal_points_at_its_cause() {
         x { println!("{:p}", &x); 1.0 } => 1.0;
         x { static ONE: f64 = 1.0; ONE } => 1.0;
         x { unsafe { *x.get_unchecked(0) } } => 2.0;
-        x { #[cfg(any())] return 0.0; x[0] } => 2.0;
+        x { [#[cfg(any())] 0.0, x[0]][0] } => 2.0;
         x { { const x: f64 = 5.0; x } } => 5.0;
     };
     let show = |error: &Error| -> String {

@@ -244,3 +244,26 @@ fn strict_modules_build() {
     both_ways(5.0, || strict::root(&[4.0]) * strict::one_line(1.0) + strict::field(&strict::Point { x: 9.0 }));
     assert_eq!(jit(strict::root).unwrap().call(&[4.0, 9.0]).unwrap(), 5.0);
 }
+
+#[test]
+fn a_type_that_only_integer_fallback_decides_builds() {
+    struct Both;
+    impl std::ops::Shl<u8> for Both {
+        type Output = Both;
+        fn shl(self, _: u8) -> Both {
+            Both
+        }
+    }
+    impl std::ops::Shl<i32> for Both {
+        type Output = std::rc::Rc<i32>;
+        fn shl(self, by: i32) -> Self::Output {
+            by.into()
+        }
+    }
+    #[overdub]
+    fn unused() -> usize {
+        let shifted = Both << 1;
+        size_of_val(&shifted)
+    }
+    assert_eq!(unused(), size_of::<usize>());
+}

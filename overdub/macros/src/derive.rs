@@ -99,8 +99,8 @@ fn implement(item: &DeriveInput, module: TokenStream, derives: &[&str], shortens
             unsafe impl #generics ::overdub::Reflect for #name #arguments where #own_bounds #bounds {
                 #body
 
-                fn read_boxed(source: &mut impl #private::Source) -> Option<::std::boxed::Box<Self>> {
-                    <Self as ::overdub::Reflect>::read(source).map(::std::boxed::Box::new)
+                fn read_boxed(source: &mut impl #private::Source) -> Option<::overdub::__private::std::boxed::Box<Self>> {
+                    <Self as ::overdub::Reflect>::read(source).map(::overdub::__private::std::boxed::Box::new)
                 }
             }
             #argument
@@ -225,7 +225,7 @@ fn structural(item: &DeriveInput, module: &TokenStream, derives: &[&str]) -> Res
                 }
             };
             let has_drop = <#private::Implements<Self>>::DROP;
-            #private::Ty::record::<Self>(shape, has_drop, || ::std::vec![#(::std::vec![#(#types::ty()),*]),*])
+            #private::Ty::record::<Self>(shape, has_drop, || ::overdub::__private::std::vec![#(::overdub::__private::std::vec![#(#types::ty()),*]),*])
         }
 
         #[inline]

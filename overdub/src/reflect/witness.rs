@@ -234,6 +234,22 @@ pub trait SeenOther<D> {
 impl<R> SeenReal for Seen<R, R> {}
 impl<D, R> SeenOther<D> for &Seen<D, R> {}
 
+/// Gives a literal whose type is still open the one that rustc would fall back on, since gates need to know the types
+/// that depend on it.
+impl Slot<i32> {
+    pub fn __overdub_fall_back(self) {}
+}
+
+impl Slot<f64> {
+    pub fn __overdub_fall_back(self) {}
+}
+
+pub trait IsSettled {
+    fn __overdub_fall_back(&self) {}
+}
+
+impl<T> IsSettled for Slot<T> {}
+
 /// What generic code knows about a type.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Nature {

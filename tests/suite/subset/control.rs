@@ -92,6 +92,9 @@ fn patterns() {
 fn conditions() {
     #[overdub]
     fn nested(a: Option<i32>, b: &[u8]) -> i32 {
+        #[cfg(any())]
+        return missing();
+        #[cfg(test)]
         let Some(&first) = b.first() else { return -1 };
         if let Some(x) = a
             && x > 0

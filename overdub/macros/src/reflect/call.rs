@@ -210,7 +210,7 @@ impl Reflector<'_> {
             (slot_name(slot), slot_name(receiver), slot_name(result), arguments.iter().map(|&slot| slot_name(slot)));
         self.late_probes.push(quote!({
             use __overdub_decoys::#decoy as _;
-            let given = (*#private::place_of(#receiver)).#method(#(#private::value_of(#arguments)),*);
+            let given = (*#private::place_of(#receiver)).#method(#((#private::value_of(#arguments),).0),*);
             #private::probe(#seen, (&#private::Seen(given, #result)).__overdub_seen());
         }));
         Some(slot)

@@ -257,6 +257,9 @@ impl Reflector<'_> {
             None => {
                 let part = self.probe(Part::new(witness, TokenStream::new()));
                 let slot = part.typed_slot();
+                if matches!(literal, Lit::Int(_) | Lit::Float(_)) && literal.suffix().is_empty() {
+                    self.open_literals.push(slot);
+                }
                 Part { kind: quote!(Literal(#value, #slot, false)), ..part }
             }
         })

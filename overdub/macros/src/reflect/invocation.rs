@@ -142,7 +142,7 @@ impl Reflector<'_> {
             quote!(::core::format_args!("{}{}{}", #prefix, ::core::format_args!(#format, #(#in_thunk),*), #ending));
         let (purpose, action, value) = match name {
             "format" => {
-                (quote!(Text), quote!(#call.answer(::std::fmt::format(#text))), quote!(::std::string::String::new()))
+                (quote!(Text), quote!(#call.answer(::overdub::__private::std::fmt::format(#text))), quote!(::overdub::__private::std::string::String::new()))
             }
             "print" | "println" => {
                 (quote!(Output), quote!(#call.print(::overdub::ir::Stream::Stdout, #text)), quote!())
@@ -188,11 +188,11 @@ impl Reflector<'_> {
         let part = match syn::parse2(quote!([#tokens])) {
             Ok(Expr::Array(array)) => self
                 .list(&array.elems)
-                .map(|(items, nodes)| Part::new(quote!(::std::vec![#(#items),*]), quote!(Vec(#nodes))))?,
+                .map(|(items, nodes)| Part::new(quote!(::overdub::__private::std::vec![#(#items),*]), quote!(Vec(#nodes))))?,
             Ok(Expr::Repeat(repeat)) => {
                 let (item, len) = (self.expr(&repeat.expr)?, self.expr(&repeat.len)?);
                 let (witnesses, nodes) = ([&item.witness, &len.witness], [item.node(), len.node()]);
-                Part::new(quote!(::std::vec![#(#witnesses);*]), quote!(VecRepeat(#(#nodes),*)))
+                Part::new(quote!(::overdub::__private::std::vec![#(#witnesses);*]), quote!(VecRepeat(#(#nodes),*)))
             }
             _ => return Err(unreadable(invocation, "this argument list")),
         };

@@ -4,6 +4,7 @@
 //! probes around operands, callees and variables. rustc infers the type of each probe, and the run time reads them off.
 
 mod call;
+mod configured;
 mod expr;
 mod format_string;
 mod instances;
@@ -16,7 +17,7 @@ mod statement;
 use proc_macro2::TokenStream;
 use quote::{quote, ToTokens};
 use syn::visit::{self, Visit};
-use syn::{parse_quote, FnArg, ImplItem, Pat, ReceiverKind, Safety, Type, TypePath};
+use syn::{parse_quote, Block, FnArg, ImplItem, Pat, ReceiverKind, Safety, Type, TypePath};
 
 use self::scope::{slot_name, Reflector};
 use crate::annotate::{definition_name, Function};
@@ -43,6 +44,14 @@ type Reflected<T> = Result<T, Refusal>;
 
 /// The static that describes `function`.
 pub fn definition(function: &Function<'_>) -> TokenStream {
+    let variants = configured::bodies(function.body).into_iter().map(|(condition, body)| {
+        let definition = configured_definition(function, &body);
+        quote!(#condition #definition)
+    });
+    variants.collect()
+}
+
+fn configured_definition(function: &Function<'_>, body: &Block) -> TokenStream {
     let (private, allow, definition, name) = (private(), allow_all(), definition_name(), &function.signature.ident);
     let role = match function.settings {
         settings if settings.is_effect => quote!(Effect),
@@ -56,7 +65,7 @@ pub fn definition(function: &Function<'_>) -> TokenStream {
             "call it from an annotated function",
         )),
         Some(refusal) => Err(refusal.clone()),
-        None => reflect(function),
+        None => reflect(function, body),
     };
     let (describe, tree) = match reflected {
         Ok((describe, tree)) => (describe, quote!(Ok(#tree))),
@@ -167,7 +176,7 @@ fn misuses_self(function: &Function<'_>) -> bool {
 }
 
 /// The body of the function that describes `function` to a witness, and its `syntax::Function`.
-fn reflect(function: &Function<'_>) -> Reflected<(TokenStream, TokenStream)> {
+fn reflect(function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, TokenStream)> {
     let (private, signature, mut reflector) = (private(), function.signature, Reflector::new(&function.surroundings));
     let result_slot = reflector.slot();
     reflector.open_function(result_slot);
@@ -192,7 +201,7 @@ fn reflect(function: &Function<'_>) -> Reflected<(TokenStream, TokenStream)> {
             .push(quote!(let _: #ty = #private::value_of(#name); let #witness: #ty = #private::conjure(); #probes));
         nodes.push(quote!(Param { pattern: #node, slot: #slot, span: #span, is_short_borrow: #is_short_borrow }));
     }
-    let (items, body) = reflector.body(function)?;
+    let (items, body) = reflector.body(function, body)?;
     let (result, result_name) = (result_type(&signature.output), slot_name(result_slot));
     // `!` is a type only after an arrow.
     let result_probe = quote!(#private::returned(#result_name, #private::conjure::<fn() -> #result>()););

@@ -78,6 +78,8 @@ pub struct Reflector<'a> {
     pub targets: Vec<Target>,
     /// The methods that have a decoy, each with its count of arguments.
     pub decoys: BTreeSet<(Ident, usize)>,
+    /// The slots of the literals without a suffix.
+    pub open_literals: Vec<usize>,
     /// Statements that probe further, once the body's types are known.
     pub late_probes: Vec<TokenStream>,
     /// Statements that tell the witness more than a type.
@@ -112,7 +114,7 @@ pub fn in_witness(name: &Ident) -> Ident {
 
 impl<'a> Reflector<'a> {
     pub fn new(surroundings: &'a Surroundings) -> Self {
-        let (slots, variables, scope, targets, decoys, late_probes, records) = Default::default();
+        let (slots, variables, scope, targets, decoys, open_literals, late_probes, records) = Default::default();
         let (is_generic, depth, numbered) = (false, 0, 0);
         Reflector {
             surroundings,
@@ -123,10 +125,7 @@ impl<'a> Reflector<'a> {
             variables,
             scope,
             targets,
-            decoys,
-            late_probes,
-            records,
-        }
+            decoys, open_literals, late_probes, records }
     }
 
     pub fn slot(&mut self) -> usize {
@@ -221,11 +220,13 @@ impl<'a> Reflector<'a> {
             }
         });
         let (decoys, late_probes, records) = (self.decoy_traits(), &self.late_probes, &self.records);
+        let literals = self.open_literals.iter().map(|&slot| slot_name(slot));
         quote! {
             use #private::gates::*;
             #decoys
             #(let #names = #private::slot();)*
             #body
+            #(#literals.__overdub_fall_back();)*
             let _ = || { #private::dead(); #(#late_probes)* };
             #(#types)*
             #(#records)*

@@ -47,9 +47,9 @@ pub fn check_attributes(expr: &Expr) -> Reflected<()> {
 
 impl Reflector<'_> {
     /// The items of the function's own block, which thunks share with the witness, and that block without them.
-    pub fn body(&mut self, function: &Function<'_>) -> Reflected<(TokenStream, Part)> {
+    pub fn body(&mut self, function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, Part)> {
         self.is_generic = function.is_generic();
-        let (mut items, mut rest) = (TokenStream::new(), function.body.clone());
+        let (mut items, mut rest) = (TokenStream::new(), body.clone());
         rest.stmts.retain(|statement| {
             let name = match statement {
                 Stmt::Item(Item::Fn(item)) if !mentions(item, "static") => &item.sig.ident,

@@ -136,7 +136,10 @@ impl Typed {
     /// The type in `slot`, which must be one that compiled code can hold.
     fn ty(&self, slot: usize) -> Result<&'static Ty> {
         let probed = &self.witness.slots[slot];
-        let remedy = "put #[derive(overdub::Reflect)] on your own types, and see docs/subset.md for those of std";
+        let remedy = match self.instance.definition.is_generic {
+            true => "derive `overdub::Reflect` for your own types, and use type parameters in place of associated types",
+            false => "put #[derive(overdub::Reflect)] on your own types, and see docs/subset.md for those of std",
+        };
         let ty = probed.ty.as_ref().ok_or_else(|| unsupported(format!("a value of type `{}`", probed.name), remedy))?;
         match ty.find(&|part| matches!(part, Ty::Unsupported(..))) {
             Some(Ty::Unsupported(what, remedy)) => Err(unsupported(what, remedy)),
