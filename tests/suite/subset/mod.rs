@@ -7,6 +7,8 @@ mod data;
 mod iterators;
 mod macros;
 mod mistranslations;
+mod ownership;
+mod sizes;
 
 #[test]
 fn each_row_of_the_manual_has_its_test() {

@@ -8,7 +8,7 @@ use super::{Lowered, Lowerer, Stop, Typed, mutable_referent};
 use crate::data::ty::{Form, Ty};
 use crate::reflect::names::Name;
 use crate::reflect::registry::{Callee, Instance, Role};
-use crate::reflect::syntax::{Kind, Node};
+use crate::reflect::syntax::Node;
 
 impl Lowerer<'_, '_> {
     pub(super) fn call(
@@ -29,8 +29,8 @@ impl Lowerer<'_, '_> {
             return self.call_place(&place, arguments);
         }
         let arguments = self.exprs(nodes)?;
-        let result = match self.call_item(slot, &arguments, self.known_ty(node.1))? {
-            Some(result) => result,
+        match self.call_item(slot, &arguments, self.known_ty(node.1))? {
+Some(result) => Ok(result),
             None => {
                 let callee = Callee { id: probed.id, name: probed.name };
                 let effects = Self::effects_of(callee.find());
@@ -41,11 +41,7 @@ impl Lowerer<'_, '_> {
                     result: Some(self.node_ty(node)?),
                     may_keep: true,
                 };
-                self.call_host_on(call, None, arguments.clone(), nodes)?
-            }
-        };
-        self.drop_borrowed_copies(&arguments, nodes, node);
-        Ok(result)
+                self.call_host_on(call, None, arguments, nodes) } }
     }
 
     /// The effects of a host call of a function.
@@ -53,25 +49,6 @@ impl Lowerer<'_, '_> {
         match instance.map(|instance| instance.definition.role) {
             Some(Role::Effect) => Effects::IO | Effects::TRAP,
             _ => Effects::all(),
-        }
-    }
-
-    /// Drops the buffers that were made to pass short arrays as slices, if the callee can't have kept those.
-    pub(super) fn drop_borrowed_copies(&mut self, arguments: &[Val], nodes: &[Node], call: Node) {
-        let may_hold = |ty: Option<&Ty>| ty.is_none_or(|ty| ty.holds_reference(None));
-        let is_outlet =
-            |node: &Node| self.known_ty(node.1).and_then(mutable_referent).is_some_and(|ty| ty.holds_reference(None));
-        if may_hold(self.known_ty(call.1)) || nodes.iter().any(is_outlet) || !matches!(call.2, Kind::Call(..)) {
-            return;
-        }
-        for (argument, node) in arguments.iter().zip(nodes) {
-            if let (Kind::Borrow(false, operand), Val::Leaf(view)) = (&node.2, argument.child(0).child(0))
-                && !matches!(operand.2, Kind::Deref(_))
-                && let Some(Op::Share(view)) = self.ir.definition(view)
-                && let Some(buffer) = self.borrowed_copies.remove(&view)
-            {
-                self.ir.push(Op::Drop(buffer));
-            }
         }
     }
 
@@ -99,9 +76,8 @@ impl Lowerer<'_, '_> {
         let (function, is_under_context) = (Typed::new(instance)?, self.request.is_under_context);
         let (params, result) = (function.params()?, function.result()?);
         // A reference that the callee gives out would point into its own copy.
-        let gives_references = result.holds_reference(None)
-            || params.iter().any(|ty| mutable_referent(ty).is_some_and(|ty| ty.holds_reference(None)));
-        let (mut values, mut copied, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+        let gives_references = function.gives_references()?;
+let (mut values, mut copied, mut copies) = (Vec::new(), Vec::new(), Vec::new());
         for (place, (argument, ty)) in arguments.into_iter().zip(params).enumerate() {
             let argument = self.coerce(argument, ty)?;
             let can_be_lent = ty.flatten(Form::Owned, &mut Vec::new()).is_some();

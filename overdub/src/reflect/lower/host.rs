@@ -153,8 +153,8 @@ impl<'a> Lowerer<'a, '_> {
     /// Whether a reference in `value` may be `'static` in the native function. Its copy is then kept for ever, which is
     /// bounded for constants, and for strings by their count.
     fn may_be_static(&self, value: &Val, callee: &str) -> Lowered<bool> {
-        let is_constant = || !value.has(&|leaf| matches!(leaf, Val::Leaf(leaf) if !self.is_constant(*leaf, 8)));
-        let has = |origin| value.has(&|part| part.tag() == Some(&Tag::Shared(origin)));
+        let is_constant = || self.is_constant(value);
+let has = |origin| value.has(&|part| part.tag() == Some(&Tag::Shared(origin)));
         let is_text = |part: &Val| part.child(0).tag() == Some(&Tag::Host(HostTy::TEXT));
         let is_kept = has(Origin::Lasting) || (has(Origin::Temporary) && is_constant());
         if is_kept && !is_constant() && value.has(&|part| part.is_reference() && !is_text(part)) {
@@ -166,13 +166,17 @@ impl<'a> Lowerer<'a, '_> {
         Ok(is_kept)
     }
 
-    fn is_constant(&self, value: Value, depth: usize) -> bool {
-        self.ir.definition(value).is_some_and(|op| {
-            let is_copy = |op: &Op| matches!(op, Op::View(_)) && self.borrowed_copies.contains_key(&value);
+    /// Whether rustc might have evaluated `value` at compile time.
+    pub(super) fn is_constant(&self, value: &Val) -> bool {
+        /// Past this depth, a computation is taken to be constant.
+        const DEPTH: usize = 8;
+        !value.has(&|leaf| matches!(leaf, Val::Leaf(leaf) if !self.is_made_of_constants(*leaf, DEPTH)))
+    }
+
+    fn is_made_of_constants(&self, value: Value, depth: usize) -> bool {
+        self.constant_copies.contains(&value) || self.ir.definition(value).is_some_and(|op| {
             let is_computed = op.regions().is_empty() && !matches!(op, Op::Call(..) | Op::Alloc(..));
-            is_copy(&op)
-                || (is_computed
-                    && op.operands().iter().all(|&operand| depth == 0 || self.is_constant(operand, depth - 1)))
+            is_computed && op.operands().iter().all(|&operand| depth == 0 || self.is_made_of_constants(operand, depth - 1))
         })
     }
 

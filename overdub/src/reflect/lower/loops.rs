@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use overdub_ir::{Expr, Op, Value};
+use overdub_ir::{Expr, Op, Type, Value};
 
 use super::flow::{Ending, Target};
 use super::scope::{Cell, State};
@@ -17,6 +17,12 @@ pub(super) struct LoopFacts {
     /// For each cell that changes, a tree with a hole for each leaf that does.
     carried: BTreeMap<Cell, Val>,
     leaves_early: bool,
+}
+
+impl LoopFacts {
+    fn carries_views(&self) -> bool {
+        self.carried.values().any(|value| value.has(&|part| matches!(part, Val::Hole(Type::View(..)))))
+    }
 }
 
 /// Lowers one pass, given the index if the loop counts.
@@ -47,13 +53,16 @@ impl<'a, 'program> Lowerer<'a, 'program> {
 
             self.set(Cell::GoesOn(depth), self.truth(true));
             self.targets.push(Target { id, is_loop: true, scope: self.scopes.len(), was_left: false });
-            let ending = self.closing_guards(|lowerer| {
+            let pass_scope = (!facts.carries_views()).then_some(self.scopes.len());
+let outer_copy_scope = std::mem::replace(&mut self.copy_scope, pass_scope);
+let ending = self.closing_guards(|lowerer| {
                 if let Some((index, [_, end])) = index.zip(range).filter(|_| !is_counted) {
                     lowerer.guard(index.lt(end), false, |lowerer| lowerer.leave(depth, Val::unit()))?;
                 }
                 lowerer.scoped(|lowerer| lowerer.owning_temporaries(|lowerer| pass(lowerer, index)))
             });
-            let was_left = self.targets.pop().is_some_and(|target| target.was_left);
+            self.copy_scope = outer_copy_scope;
+let was_left = self.targets.pop().is_some_and(|target| target.was_left);
             let goes_on = if ending? == Ending::Fails {
                 self.state.clone_from(&at_start);
                 self.truth(true)

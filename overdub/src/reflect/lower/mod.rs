@@ -152,6 +152,12 @@ impl Typed {
         self.tree.params.iter().map(|param| self.ty(param.slot).map_err(located(param.span))).collect()
     }
 
+    /// Whether a caller may come to hold a reference that the function made.
+    fn gives_references(&self) -> Result<bool> {
+        let is_outlet = |ty: &Ty| mutable_referent(ty).is_some_and(|referent| referent.holds_reference(None));
+        Ok(self.result()?.holds_reference(None) || self.params()?.iter().any(|ty| ty.find(&is_outlet).is_some()))
+    }
+
     fn result(&self) -> Result<&'static Ty> {
         self.ty(self.tree.result).map_err(|error| error.at(&self.instance.definition.span.in_source(&self.source)))
     }
@@ -224,8 +230,11 @@ struct Lowerer<'a, 'program> {
     spilled: &'a HashSet<Cell>,
     /// The variables that `move` closures may have taken, which are therefore never dropped.
     captured: HashSet<Cell>,
-    /// The buffers that were made just to have a slice of a short array, by their view.
-    borrowed_copies: HashMap<Value, Value>,
+    /// The scope that owns the buffers that are made just to have a slice of a short array. With none, such a slice
+    /// might outlive any scope, and lasts until the outermost call ends.
+    copy_scope: Option<usize>,
+    /// The views of those buffers that hold constants.
+    constant_copies: HashSet<Value>,
 }
 
 fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Function> {
@@ -233,7 +242,7 @@ fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Fu
     loop {
         let ir = Builder::new(definition.name, request.signature()?.params);
         ir.set_overflow(if definition.checks_overflow { Overflow::Fail } else { Overflow::Wrap });
-        let (state, guards, targets, loops, captured, borrowed_copies) = Default::default();
+        let (state, guards, targets, loops, captured, constant_copies) = Default::default();
         let mut lowerer = Lowerer {
             program,
             request,
@@ -249,8 +258,9 @@ fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Fu
             loops,
             spilled: &spilled,
             captured,
-            borrowed_copies,
-        };
+            copy_scope: (!request.function.gives_references()?).then_some(0),
+constant_copies,
+};
         lowerer.locate(definition.span);
         match lowerer.function_body() {
             Ok(results) => return Ok(ir.finish(results)),

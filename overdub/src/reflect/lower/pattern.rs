@@ -11,6 +11,9 @@ use crate::reflect::syntax::{Arm, Bound, Node, Pat, Pattern};
 /// The most alternatives in a pattern with a guard, which runs for each one that matches.
 const MAX_ALTERNATIVES: usize = 256;
 
+/// The most arms that nest one inside the other. A longer `match` is halved first.
+const MAX_CHAIN: usize = 32;
+
 /// A place that is matched, and how a plain name binds there: by value, or by a reference with this access.
 #[derive(Clone)]
 struct Subject(Place, Option<Access>);
@@ -109,6 +112,11 @@ impl<'a> Lowerer<'a, '_> {
     pub(super) fn arms(&mut self, place: &Place, arms: &'static [Arm]) -> Lowered {
         let Some((&Arm(pattern, guard, body), rest)) = arms.split_first() else { return Err(self.unreachable()) };
         let (subject, choices) = (Subject(place.clone(), None), Choices::new());
+        let (earlier, later) = arms.split_at(arms.len() / 2);
+        if arms.len() > MAX_CHAIN && earlier.iter().all(|arm| arm.1.is_none()) {
+            let is_earlier = self.test_any(earlier.iter().map(|arm| arm.0), &subject, &choices)?;
+            return self.branch(is_earlier, |lowerer| lowerer.arms(place, earlier), |lowerer| lowerer.arms(place, later));
+        }
         self.scoped(|lowerer| {
             let matches = match guard {
                 Some(guard) => lowerer.guarded(pattern, guard, &subject)?,
@@ -303,14 +311,7 @@ impl<'a> Lowerer<'a, '_> {
                     end.map_or(self.truth(true), |end| if is_closed { value.le(end) } else { value.lt(end) }),
                 ))
             }
-            Pat::Or(cases) => cases.iter().try_fold(self.truth(false), |any, case| {
-                let matches = self.test(case, subject, choices)?;
-                Ok(match (self.known(any), self.known(matches)) {
-                    (Some(false), _) | (_, Some(true)) => matches,
-                    (Some(true), _) | (_, Some(false)) => any,
-                    _ => any | matches,
-                })
-            }),
+            Pat::Or(cases) => self.test_any(cases.iter().copied(), subject, choices),
             Pat::Positional(..) | Pat::Fields(..) | Pat::Unit(_) | Pat::Slice(..) => {
                 let Subject(whole, _) = self.peeled(subject)?;
                 let (fits, inside) = self.open(pattern, &whole)?;
@@ -338,6 +339,17 @@ impl<'a> Lowerer<'a, '_> {
                 self.leaf(&matches?)
             }
         }
+    }
+
+    fn test_any(&mut self, mut patterns: impl Iterator<Item = Pattern>, subject: &Subject, choices: &Choices) -> Lowered<Expr<'a>> {
+        patterns.try_fold(self.truth(false), |any, pattern| {
+            let matches = self.test(pattern, subject, choices)?;
+            Ok(match (self.known(any), self.known(matches)) {
+                (Some(false), _) | (_, Some(true)) => matches,
+                (Some(true), _) | (_, Some(false)) => any,
+                _ => any | matches,
+            })
+        })
     }
 
     fn bound(&mut self, bound: &Bound, like: &Val) -> Lowered {

@@ -2,6 +2,7 @@
 
 use overdub_ir::{Access, Expr, Location, Value};
 
+use super::memory::vec_of;
 use super::scope::Cell;
 use super::value::{Clash, Holds, Origin, Tag, Val};
 use super::{Lowered, Lowerer, Stop};
@@ -231,7 +232,12 @@ impl<'a> Lowerer<'a, '_> {
             (Some(Tag::Array(element)), _) => {
                 let buffer = self.new_buffer(element, sequence.children())?;
                 let view = buffer.view();
-                self.borrowed_copies.insert(view.id(), buffer.id());
+                if self.is_constant(&sequence) {
+                    self.constant_copies.insert(view.id());
+                }
+                if let Some(scope) = self.copy_scope {
+                    self.temporary_in(scope, vec_of(element, buffer))?;
+                }
                 Ok((view, element.clone()))
             }
             _ => unreachable!("a sequence is one of the two"),

@@ -84,9 +84,13 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn temporary(&mut self, value: impl Into<Val>) -> Lowered<Place> {
+        self.temporary_in(self.temporary_scope, value.into())
+    }
+
+    pub(super) fn temporary_in(&mut self, scope: usize, value: Val) -> Lowered<Place> {
         let mut cells = (0..).map(|place| Cell::Temporary(self.path.0, place));
         let cell = cells.find(|cell| !self.state.contains_key(cell)).expect("the range is endless");
-        self.declare(cell, value.into(), self.temporary_scope)?;
+        self.declare(cell, value, scope)?;
         Ok(Place::cell(cell))
     }
 
