@@ -97,7 +97,8 @@ pub mod __private {
     pub mod gates {
         pub use crate::reflect::thunk::{HasThunk as _, LacksThunk as _};
         pub use crate::reflect::witness::{
-            IsConcrete as _, IsParameter as _, IsSettled as _, Reflected as _, SeenOther as _, SeenReal as _, Unreflected as _,
+            IsConcrete as _, IsParameter as _, IsSettled as _, Reflected as _, SeenOther as _, SeenReal as _,
+            Unreflected as _,
         };
         #[cfg(feature = "num")]
         pub use crate::reflect::witness::{IsFloat as _, IsFloatInFilter as _, IsFloatReference as _};

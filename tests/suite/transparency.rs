@@ -267,3 +267,27 @@ fn a_type_that_only_integer_fallback_decides_builds() {
     }
     assert_eq!(unused(), size_of::<usize>());
 }
+
+#[test]
+fn coercions_survive_the_probes() {
+    use std::fmt::Debug;
+    struct Outer(f64);
+    impl std::ops::Deref for Outer {
+        type Target = f64;
+        fn deref(&self) -> &f64 {
+            &self.0
+        }
+    }
+    fn show(items: &[&dyn Debug], x: &f64) -> String {
+        format!("{items:?} {x}")
+    }
+    #[overdub]
+    #[allow(clippy::needless_borrow)]
+    fn coerced(formatter: &mut Vec<&dyn Debug>, item: &'static u8) -> String {
+        formatter.push(item);
+        let text = show(&[&1, &"a"], &Outer(2.0)) + &show(formatter, &&3.0);
+        #[allow(clippy::let_and_return)]
+        text
+    }
+    assert_eq!(coerced(&mut Vec::new(), &7), "[1, \"a\"] 2[7] 3");
+}

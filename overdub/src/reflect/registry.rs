@@ -44,17 +44,19 @@ pub enum Role {
     Effect,
 }
 
+type Describe = fn(&mut Witness);
+
 /// The function items of one definition, each with what describes it.
 #[derive(Default)]
-pub struct Instances(Vec<(Callee, fn(&mut Witness))>);
+pub struct Instances(Vec<(Callee, Describe)>);
 
 impl Instances {
-    pub fn add(&mut self, function: &impl Sized, describe: fn(&mut Witness)) {
+    pub fn add(&mut self, function: &impl Sized, describe: Describe) {
         self.0.push((Callee::of(function), describe));
     }
 
     /// Adds `function` if it is the one whose body declares `Inside`.
-    pub fn add_if_enclosing<Inside>(&mut self, function: &impl Sized, describe: fn(&mut Witness)) {
+    pub fn add_if_enclosing<Inside>(&mut self, function: &impl Sized, describe: Describe) {
         let name = std::any::type_name_of_val(function);
         let name = name.split_once('<').filter(|_| name.ends_with('>')).map_or(name, |(path, _)| path);
         if type_name::<Inside>().strip_prefix(name).is_some_and(|rest| rest.starts_with("::")) {
@@ -113,7 +115,7 @@ pub(crate) struct Callee {
 pub(crate) struct Instance {
     pub callee: Callee,
     pub definition: &'static Definition,
-    describe: fn(&mut Witness),
+    describe: Describe,
     witness: OnceLock<Witness>,
     module: OnceLock<Arc<Module>>,
 }

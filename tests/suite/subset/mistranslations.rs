@@ -242,3 +242,31 @@ fn a_static_reference_that_a_host_call_keeps_stays_valid() {
     drop(compiled);
     assert_eq!(*KEPT.lock().unwrap(), [("yes", &[1, 2][..]), ("no", &[1, 2])]);
 }
+
+#[test]
+fn a_crates_own_conversions_are_not_taken_for_stds() {
+    #[derive(Reflect)]
+    struct Digit(u8);
+    impl FromIterator<Digit> for Vec<char> {
+        fn from_iter<I: IntoIterator<Item = Digit>>(digits: I) -> Self {
+            digits.into_iter().map(|digit| char::from(b'0' + digit.0)).collect()
+        }
+    }
+    #[overdub]
+    impl From<u8> for Digit {
+        fn from(number: u8) -> Digit {
+            Digit(number % 10)
+        }
+    }
+    #[overdub]
+    fn collected() -> Vec<char> {
+        (0..3).map(Digit::from).collect()
+    }
+    #[overdub]
+    fn converted(number: u8) -> u8 {
+        let digit: Digit = number.into();
+        digit.0
+    }
+    assert_eq!(reflect(collected).unwrap_err().message(), "this conversion can't be compiled");
+    same!(converted(47));
+}

@@ -30,7 +30,10 @@ impl Matrix {
 
     fn squared(self) -> Matrix {
         let n = self.columns;
-        Matrix { data: (0..n * n).map(|i| (0..n).map(|k| self.at(i / n, k) * self.at(k, i % n)).sum()).collect(), ..self }
+        Matrix {
+            data: (0..n * n).map(|i| (0..n).map(|k| self.at(i / n, k) * self.at(k, i % n)).sum()).collect(),
+            ..self
+        }
     }
 }
 
@@ -104,7 +107,13 @@ fn a_value_that_may_have_moved_is_dropped_once() {
                 }
             }
         }
-        (total, kept.map(|mut kept| { kept.truncate(2); kept }))
+        (
+            total,
+            kept.map(|mut kept| {
+                kept.truncate(2);
+                kept
+            }),
+        )
     }
     same!(sometimes(n); for n in [0, 2, 5, 20]);
 }
@@ -160,7 +169,8 @@ fn a_long_array_inside_a_struct_is_changed_in_place() {
     impl Generator {
         fn draw(&mut self) -> u32 {
             self.place = (self.place + 1) % 24;
-            self.state[self.place] = self.state[self.place].wrapping_mul(69_069) ^ self.state[(self.place + 7) % 24].rotate_left(3);
+            self.state[self.place] =
+                self.state[self.place].wrapping_mul(69_069) ^ self.state[(self.place + 7) % 24].rotate_left(3);
             self.state[self.place]
         }
     }

@@ -82,8 +82,14 @@ impl Reflector<'_> {
     pub fn call(&mut self, call: &ExprCall) -> Reflected<Part> {
         let (private, path) = (private(), if let Expr::Path(path) = unwrapped(&call.func) { Some(path) } else { None });
         // These have no IR, and a probe would keep their arguments from coercing.
-        if let Some(pointer) = path.and_then(|path| path.path.segments.iter().find(|part| is_among("Box Rc Arc", &part.ident.to_string()))) {
-            return Err(Refusal::new(call, format!("a `{}`", pointer.ident), "hold the value itself, or use it in an unannotated callee"));
+        if let Some(pointer) =
+            path.and_then(|path| path.path.segments.iter().find(|part| is_among("Box Rc Arc", &part.ident.to_string())))
+        {
+            return Err(Refusal::new(
+                call,
+                format!("a `{}`", pointer.ident),
+                "hold the value itself, or use it in an unannotated callee",
+            ));
         }
         let name = path.and_then(|path| path.path.get_ident());
         let item = path.filter(|_| name.is_none_or(|name| self.candidates(name).is_empty()));

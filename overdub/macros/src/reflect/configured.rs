@@ -37,7 +37,9 @@ impl Configurer {
     fn keeps(&mut self, attributes: &mut Vec<Attribute>) -> bool {
         let mut is_kept = true;
         attributes.retain(|attribute| {
-            let Some(list) = attribute.meta.require_list().ok().filter(|list| list.path.is_ident("cfg")) else { return true };
+            let Some(list) = attribute.meta.require_list().ok().filter(|list| list.path.is_ident("cfg")) else {
+                return true;
+            };
             let known = self.conditions.iter().position(|condition| condition.to_string() == list.tokens.to_string());
             let place = known.unwrap_or(self.conditions.len());
             if place == MAX_CONDITIONS {
@@ -62,7 +64,9 @@ impl Configurer {
         match statement {
             Stmt::Local(local) => self.keeps(&mut local.attrs),
             Stmt::Macro(invocation) => self.keeps(&mut invocation.attrs),
-            Stmt::Expr(expr, _) => attributes!(expr: Block Call MethodCall Return If Match ForLoop While Loop Unsafe Macro),
+            Stmt::Expr(expr, _) => {
+                attributes!(expr: Block Call MethodCall Return If Match ForLoop While Loop Unsafe Macro)
+            }
             Stmt::Item(_) => true,
         }
     }

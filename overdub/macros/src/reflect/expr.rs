@@ -118,8 +118,10 @@ impl Reflector<'_> {
                 Ok(Part { witness: quote!((#witness)), ..inner })
             }
             Expr::Lit(literal) => self.literal(&literal.lit, false, None),
-            Expr::Path(path) => self.path(path, false),
-            Expr::Const(block) if self.mentions_no_variable(block) => Ok(self.constant(block)),
+            Expr::Path(path) => self.path(&ExprPath { attrs: Vec::new(), ..path.clone() }, false),
+            Expr::Const(block) if self.mentions_no_variable(block) => {
+                Ok(self.constant(syn::ExprConst { attrs: Vec::new(), ..block.clone() }))
+            }
             Expr::Unary(unary) => self.unary(unary.op, &unary.expr),
             Expr::Binary(binary) => self.binary(&binary.left, binary.op, &binary.right),
             Expr::Assign(assign) => self.assign(&assign.left, &assign.right),

@@ -141,9 +141,11 @@ impl Reflector<'_> {
         let text =
             quote!(::core::format_args!("{}{}{}", #prefix, ::core::format_args!(#format, #(#in_thunk),*), #ending));
         let (purpose, action, value) = match name {
-            "format" => {
-                (quote!(Text), quote!(#call.answer(::overdub::__private::std::fmt::format(#text))), quote!(::overdub::__private::std::string::String::new()))
-            }
+            "format" => (
+                quote!(Text),
+                quote!(#call.answer(::overdub::__private::std::fmt::format(#text))),
+                quote!(::overdub::__private::std::string::String::new()),
+            ),
             "print" | "println" => {
                 (quote!(Output), quote!(#call.print(::overdub::ir::Stream::Stdout, #text)), quote!())
             }
@@ -186,9 +188,9 @@ impl Reflector<'_> {
     fn vec(&mut self, invocation: &Macro) -> Reflected<Part> {
         let tokens = &invocation.tokens;
         let part = match syn::parse2(quote!([#tokens])) {
-            Ok(Expr::Array(array)) => self
-                .list(&array.elems)
-                .map(|(items, nodes)| Part::new(quote!(::overdub::__private::std::vec![#(#items),*]), quote!(Vec(#nodes))))?,
+            Ok(Expr::Array(array)) => self.list(&array.elems).map(|(items, nodes)| {
+                Part::new(quote!(::overdub::__private::std::vec![#(#items),*]), quote!(Vec(#nodes)))
+            })?,
             Ok(Expr::Repeat(repeat)) => {
                 let (item, len) = (self.expr(&repeat.expr)?, self.expr(&repeat.len)?);
                 let (witnesses, nodes) = ([&item.witness, &len.witness], [item.node(), len.node()]);

@@ -22,7 +22,8 @@ enum Prefix {
 
 fn parse(input: ParseStream<'_>, mut needs_level: bool) -> syn::Result<(Vec<Prefix>, Vec<Expr>)> {
     let mut prefixes = Vec::new();
-    while !input.is_empty() && !(input.peek(LitStr) && !input.peek2(Token![=])) {
+    let is_at_message = || input.peek(LitStr) && !input.peek2(Token![=]);
+    while !input.is_empty() && !is_at_message() {
         let sigil =
             || if input.peek(Token![%]) || input.peek(Token![?]) { input.parse::<TokenTree>().ok() } else { None };
         prefixes.push(if input.peek(Ident::peek_any) && input.peek2(Token![:]) && !input.peek2(Token![::]) {

@@ -125,7 +125,11 @@ impl<'a> Reflector<'a> {
             variables,
             scope,
             targets,
-            decoys, open_literals, late_probes, records }
+            decoys,
+            open_literals,
+            late_probes,
+            records,
+        }
     }
 
     pub fn slot(&mut self) -> usize {

@@ -30,7 +30,7 @@ impl Lowerer<'_, '_> {
         }
         let arguments = self.exprs(nodes)?;
         match self.call_item(slot, &arguments, self.known_ty(node.1))? {
-Some(result) => Ok(result),
+            Some(result) => Ok(result),
             None => {
                 let callee = Callee { id: probed.id, name: probed.name };
                 let effects = Self::effects_of(callee.find());
@@ -41,7 +41,9 @@ Some(result) => Ok(result),
                     result: Some(self.node_ty(node)?),
                     may_keep: true,
                 };
-                self.call_host_on(call, None, arguments, nodes) } }
+                self.call_host_on(call, None, arguments, nodes)
+            }
+        }
     }
 
     /// The effects of a host call of a function.
@@ -77,7 +79,7 @@ Some(result) => Ok(result),
         let (params, result) = (function.params()?, function.result()?);
         // A reference that the callee gives out would point into its own copy.
         let gives_references = function.gives_references()?;
-let (mut values, mut copied, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut values, mut copied, mut copies) = (Vec::new(), Vec::new(), Vec::new());
         for (place, (argument, ty)) in arguments.into_iter().zip(params).enumerate() {
             let argument = self.coerce(argument, ty)?;
             let can_be_lent = ty.flatten(Form::Owned, &mut Vec::new()).is_some();

@@ -154,7 +154,7 @@ impl<'a> Lowerer<'a, '_> {
     /// bounded for constants, and for strings by their count.
     fn may_be_static(&self, value: &Val, callee: &str) -> Lowered<bool> {
         let is_constant = || self.is_constant(value);
-let has = |origin| value.has(&|part| part.tag() == Some(&Tag::Shared(origin)));
+        let has = |origin| value.has(&|part| part.tag() == Some(&Tag::Shared(origin)));
         let is_text = |part: &Val| part.child(0).tag() == Some(&Tag::Host(HostTy::TEXT));
         let is_kept = has(Origin::Lasting) || (has(Origin::Temporary) && is_constant());
         if is_kept && !is_constant() && value.has(&|part| part.is_reference() && !is_text(part)) {
@@ -174,10 +174,12 @@ let has = |origin| value.has(&|part| part.tag() == Some(&Tag::Shared(origin)));
     }
 
     fn is_made_of_constants(&self, value: Value, depth: usize) -> bool {
-        self.constant_copies.contains(&value) || self.ir.definition(value).is_some_and(|op| {
-            let is_computed = op.regions().is_empty() && !matches!(op, Op::Call(..) | Op::Alloc(..));
-            is_computed && op.operands().iter().all(|&operand| depth == 0 || self.is_made_of_constants(operand, depth - 1))
-        })
+        self.constant_copies.contains(&value)
+            || self.ir.definition(value).is_some_and(|op| {
+                let is_computed = op.regions().is_empty() && !matches!(op, Op::Call(..) | Op::Alloc(..));
+                is_computed
+                    && op.operands().iter().all(|&operand| depth == 0 || self.is_made_of_constants(operand, depth - 1))
+            })
     }
 
     pub(super) fn format(&mut self, format: &'static Format) -> Lowered {

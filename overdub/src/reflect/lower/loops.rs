@@ -54,15 +54,15 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             self.set(Cell::GoesOn(depth), self.truth(true));
             self.targets.push(Target { id, is_loop: true, scope: self.scopes.len(), was_left: false });
             let pass_scope = (!facts.carries_views()).then_some(self.scopes.len());
-let outer_copy_scope = std::mem::replace(&mut self.copy_scope, pass_scope);
-let ending = self.closing_guards(|lowerer| {
+            let outer_copy_scope = std::mem::replace(&mut self.copy_scope, pass_scope);
+            let ending = self.closing_guards(|lowerer| {
                 if let Some((index, [_, end])) = index.zip(range).filter(|_| !is_counted) {
                     lowerer.guard(index.lt(end), false, |lowerer| lowerer.leave(depth, Val::unit()))?;
                 }
                 lowerer.scoped(|lowerer| lowerer.owning_temporaries(|lowerer| pass(lowerer, index)))
             });
             self.copy_scope = outer_copy_scope;
-let was_left = self.targets.pop().is_some_and(|target| target.was_left);
+            let was_left = self.targets.pop().is_some_and(|target| target.was_left);
             let goes_on = if ending? == Ending::Fails {
                 self.state.clone_from(&at_start);
                 self.truth(true)

@@ -137,7 +137,9 @@ impl Typed {
     fn ty(&self, slot: usize) -> Result<&'static Ty> {
         let probed = &self.witness.slots[slot];
         let remedy = match self.instance.definition.is_generic {
-            true => "derive `overdub::Reflect` for your own types, and use type parameters in place of associated types",
+            true => {
+                "derive `overdub::Reflect` for your own types, and use type parameters in place of associated types"
+            }
             false => "put #[derive(overdub::Reflect)] on your own types, and see docs/subset.md for those of std",
         };
         let ty = probed.ty.as_ref().ok_or_else(|| unsupported(format!("a value of type `{}`", probed.name), remedy))?;
@@ -259,8 +261,8 @@ fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Fu
             spilled: &spilled,
             captured,
             copy_scope: (!request.function.gives_references()?).then_some(0),
-constant_copies,
-};
+            constant_copies,
+        };
         lowerer.locate(definition.span);
         match lowerer.function_body() {
             Ok(results) => return Ok(ir.finish(results)),

@@ -115,7 +115,11 @@ impl<'a> Lowerer<'a, '_> {
         let (earlier, later) = arms.split_at(arms.len() / 2);
         if arms.len() > MAX_CHAIN && earlier.iter().all(|arm| arm.1.is_none()) {
             let is_earlier = self.test_any(earlier.iter().map(|arm| arm.0), &subject, &choices)?;
-            return self.branch(is_earlier, |lowerer| lowerer.arms(place, earlier), |lowerer| lowerer.arms(place, later));
+            return self.branch(
+                is_earlier,
+                |lowerer| lowerer.arms(place, earlier),
+                |lowerer| lowerer.arms(place, later),
+            );
         }
         self.scoped(|lowerer| {
             let matches = match guard {
@@ -341,7 +345,12 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    fn test_any(&mut self, mut patterns: impl Iterator<Item = Pattern>, subject: &Subject, choices: &Choices) -> Lowered<Expr<'a>> {
+    fn test_any(
+        &mut self,
+        mut patterns: impl Iterator<Item = Pattern>,
+        subject: &Subject,
+        choices: &Choices,
+    ) -> Lowered<Expr<'a>> {
         patterns.try_fold(self.truth(false), |any, pattern| {
             let matches = self.test(pattern, subject, choices)?;
             Ok(match (self.known(any), self.known(matches)) {

@@ -51,6 +51,13 @@ impl<'a> Lowerer<'a, '_> {
         tried.map(|_| is_noticed)
     }
 
+    /// The count of items, if nothing would notice that they aren't made.
+    pub(super) fn len_without_effects(&mut self, iterator: &Val) -> Lowered<Option<Expr<'a>>> {
+        let Some((len, items)) = self.rebased(iterator)? else { return Ok(None) };
+        self.assert_countable(len);
+        Ok((!self.has_effects(&items)?).then_some(len))
+    }
+
     pub(super) fn adapt(&mut self, name: &str, iterator: Val, arguments: &[Val]) -> Lowered {
         let argument = arguments.first().cloned().unwrap_or_default();
         if name == "step_by" {

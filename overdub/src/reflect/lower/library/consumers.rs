@@ -158,6 +158,9 @@ impl<'a, 'program> Lowerer<'a, 'program> {
                 self.reduce(iterator, &mut |lowerer, so_far, item| lowerer.apply(step, [so_far, item]))
             }
             ("last", [], _) => self.reduce(iterator, &mut |lowerer, so_far, item| Ok((lowerer.drop(&so_far), item).1)),
+            ("count", [], _) if let Some(len) = self.len_without_effects(&iterator)? => {
+                self.hold(iterator).map(|_| len.into())
+            }
             ("count", [], _) => self.fold(iterator, self.count(0).into(), &mut |lowerer, count, item| {
                 lowerer.drop(&item);
                 lowerer.leaf(&count).map(|count| lowerer.wrapping(|| count + 1).into())

@@ -44,6 +44,13 @@ impl Lowerer<'_, '_> {
         if call.method.name == "clone" {
             return self.clone_method(call);
         }
+        if let ("into", Some(from), Some(to), true) =
+            (call.method.name, call.ty, call.result, call.method.namesakes.is_empty())
+            && call.layers.is_empty()
+            && let Some(instance) = Self::annotated_impl("From", "from", &[from], Some(to))
+        {
+            return self.read(&call.base).and_then(|value| self.call_annotated(instance, vec![value])).map(Some);
+        }
         let is_scalar = match base.tag() {
             Some(Tag::Stored(ty) | Tag::Buffer { element: ty, holds: Holds::One, .. }) => matches!(ty, Ty::Scalar(..)),
             tag => tag.is_none(),
@@ -193,8 +200,13 @@ impl Lowerer<'_, '_> {
         self.borrow(&Place::fixed(value.clone(), Access::Shared, super::value::Origin::Short), Access::Shared)
     }
 
+    /// A crate may implement `FromIterator` or `Extend` of its own items for a `Vec` of others.
+    fn check_item(&mut self, item: &Val, element: &Ty) -> Lowered<()> {
+        self.coerce(item.clone(), element).map(drop)
+    }
+
     fn push(&mut self, buffer: overdub_ir::Expr<'_>, item: &Val, element: &Ty) -> Lowered<()> {
-        let packed = self.packed(item, element)?;
+        let packed = self.check_item(item, element).and_then(|()| self.packed(item, element))?;
         self.ir.push(Op::Push(buffer.id(), packed));
         self.drop(item);
         Ok(())

@@ -287,6 +287,7 @@ impl<'a> Lowerer<'a, '_> {
 
         let items = self.adapt("enumerate", items, &[])?;
         self.drive(items, None, &mut |lowerer, pair| {
+            lowerer.check_item(&pair.child(1), element)?;
             lowerer.store(&Tag::Stored(element.clone()).of([view.into(), pair.child(0)]), &pair.child(1))?;
             lowerer.drop(&pair);
             Ok(())
