@@ -202,13 +202,19 @@ impl Reflector<'_> {
     }
 }
 
+/// A macro's argument in parentheses. They have its position, since that is where a failure in it is placed.
+fn enclosed(argument: &Expr) -> TokenStream {
+    quote_spanned!(Span::mixed_site().located_at(super::expr::first_span(argument))=> (#argument))
+}
+
 fn matches(invocation: &Macro, here: Span) -> Reflected<TokenStream> {
     let parse = |input: ParseStream<'_>| {
         let (value, _, pattern) =
             (input.parse::<Expr>()?, input.parse::<Token![,]>()?, Pat::parse_multi_with_leading_vert(input)?);
         let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?.into_iter();
         input.parse::<Option<Token![,]>>()?;
-        Ok(quote_spanned!(here=> match (#value) { #pattern #(if #guard)* => true, _ => false }))
+        let value = enclosed(&value);
+        Ok(quote_spanned!(here=> match #value { #pattern #(if #guard)* => true, _ => false }))
     };
     invocation.parse_body_with(parse).map_err(|_| unreadable(invocation, "this argument list"))
 }
@@ -218,10 +224,12 @@ fn assertion(invocation: &Macro, name: &str, here: Span) -> Reflected<TokenStrea
     match (name, &inputs[..]) {
         ("assert", [condition]) => {
             let message = escaped(&format!("assertion failed: {}", quoted(invocation)));
-            Ok(quote_spanned!(here=> if (#condition) {} else { ::std::panic!(#message) }))
+            let condition = enclosed(condition);
+            Ok(quote_spanned!(here=> if #condition {} else { ::std::panic!(#message) }))
         }
         ("assert", [condition, message @ ..]) => {
-            Ok(quote_spanned!(here=> if (#condition) {} else { ::std::panic!(#(#message),*) }))
+            let condition = enclosed(condition);
+            Ok(quote_spanned!(here=> if #condition {} else { ::std::panic!(#(#message),*) }))
         }
         (_, [left, right, message @ ..]) => {
             let operator = if name == "assert_eq" { "==" } else { "!=" };
@@ -241,8 +249,9 @@ fn assertion(invocation: &Macro, name: &str, here: Span) -> Reflected<TokenStrea
                 ::std::panic!(#format, #(#arguments,)* __overdub_first = *__overdub_left, __overdub_second = *__overdub_right)
             };
             let [equal, unequal] = if name == "assert_eq" { [quote!(), failure] } else { [failure, quote!()] };
+            let [left, right] = [left, right].map(enclosed);
             Ok(quote_spanned! {here=>
-                match (&(#left), &(#right)) {
+                match (&#left, &#right) {
                     (__overdub_left, __overdub_right) => if *__overdub_left == *__overdub_right { #equal } else { #unequal }
                 }
             })

@@ -69,7 +69,11 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             } else {
                 self.flag(Cell::GoesOn(depth))
             };
-            self.state.retain(|cell, _| ![Cell::GoesOn(depth), Cell::HasJumped].contains(cell));
+            self.state.retain(|cell, _| match cell {
+                // A path that jumped can leave a dead one behind. If it were carried, the next attempt would add another.
+                Cell::Temporary(..) => before.contains_key(cell),
+                _ => ![Cell::GoesOn(depth), Cell::HasJumped].contains(cell),
+            });
 
             let mut learned = self.learn(&facts, &at_start).map_err(|clash| self.spill(clash))?;
             learned.leaves_early |= self.known(goes_on) != Some(true);

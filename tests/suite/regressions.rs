@@ -1,0 +1,36 @@
+//! What random Rust programs have found, cut down.
+#![allow(clippy::all, reason = "the forms are under test, whether or not they are good style")]
+
+use overdub::overdub;
+
+use crate::support::typed::same;
+
+#[test]
+fn a_failure_in_a_macros_argument_is_placed_at_the_argument() {
+    #[overdub]
+    fn check(which: u8, a: i32, flags: &[bool]) -> bool {
+        match which {
+            0 => assert!(flags[1]),
+            1 => assert_eq!(1, 10 / a),
+            _ => {}
+        }
+        matches!(10 % a, 0..3)
+    }
+    same!(check(which, 0, &[true]); for which in 0..3);
+}
+
+#[test]
+fn a_loop_settles_when_a_jump_leaves_a_temporary_behind() {
+    #[overdub]
+    fn count(xs: &[i32], mut n: i32) -> Option<i32> {
+        while match &xs[xs.len() / 2..] {
+            [first, _, ..] => n < *first,
+            [only] => n < if *only > 7 { 3 } else { return None },
+            _ => false,
+        } {
+            n += 1;
+        }
+        Some(n)
+    }
+    same!(count(xs, 0); for xs in [&[][..], &[1], &[9], &[1, 2, 5, 4]]);
+}
