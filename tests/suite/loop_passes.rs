@@ -1,4 +1,5 @@
 //! Specialising, unrolling, invariant motion, fusion and the removal of buffers.
+#![allow(clippy::needless_range_loop, clippy::vec_init_then_push, reason = "the passes are tested on these shapes")]
 
 use overdub::ir::{Module, Uses};
 use overdub::passes::{Fold, Hoist, Inline};
