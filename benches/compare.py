@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import statistics
 import subprocess
 import time
 from collections import defaultdict
@@ -81,17 +82,35 @@ def table(best, kernels, peers):
         print(f"| {kernel} | " + " | ".join([f"{times[peer]:.2f}" for peer in peers] + ours) + " |")
 
 
+def ratios(best, title, baseline, contenders):
+    """Prints each contender's time as a multiple of the baseline's, with their geometric mean."""
+    print(f"\n| {title}, ns | " + " | ".join([baseline, *contenders]) + " |")
+    print("|---" * (2 + len(contenders)) + "|")
+    for kernel, times in best.items():
+        cells = [f"{times[name]:.2f} ({times[name] / times[baseline]:.2f}x)" for name in contenders]
+        print(f"| {kernel} | {times[baseline]:.2f} | " + " | ".join(cells) + " |")
+    means = [statistics.geometric_mean(times[name] / times[baseline] for times in best.values()) for name in contenders]
+    print("| Geometric mean | | " + " | ".join(f"{mean:.2f}x" for mean in means) + " |")
+
+
 def main():
     default, native = build("speed-default"), build("speed-native", "-C", "target-cpu=native")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     best, data = defaultdict(dict), FOLDER / "options.bin"
+    others = {suite: defaultdict(dict) for suite in ("scalar", "calls", "chains", "logging")}
     for _ in range(TURNS):
         record(best, [native, "options", data], "rustc native")
         best["options"]["jax.jit"] = min(best["options"].get("jax.jit", math.inf), time_jax(data))
         record(best, [default, "loops"], "rustc default")
+        for suite, times in others.items():
+            record(times, [default, suite], "rustc")
     table(best, ["options"], ["rustc native", "jax.jit"])
     table(best, [kernel for kernel in best if kernel != "options"], ["rustc default"])
+    ratios(others["scalar"], "Scalar code", "rustc", ["overdub"])
+    ratios(others["calls"], "Calls", "rustc", ["overdub"])
+    ratios(others["chains"], "Iterator chains", "for loop", ["chain", "rustc"])
+    ratios(others["logging"], "Logging", "no logging", ["sliced"])
 
 
 main()

@@ -4,15 +4,11 @@ use std::hint::black_box;
 
 use overdub::{Options, Result, overdub, reflect};
 
-use crate::{Contender, race, widths};
+use crate::{Contender, race, repeated, widths};
 
 /// The arrays fit in cache, so the math sets the pace.
 const LENGTH: usize = 4096;
 const REPEATS: usize = 32;
-
-fn repeated<'a>(mut run: impl FnMut() + 'a) -> Box<dyn FnMut() + 'a> {
-    Box::new(move || (0..REPEATS).for_each(|_| run()))
-}
 
 macro_rules! race_loop {
     ($float:ident $function:ident $low:literal..$high:literal) => {{
@@ -23,14 +19,15 @@ macro_rules! race_loop {
         let mut expected = vec![0.0; LENGTH];
         plain(x, &mut expected);
         let mut y = expected.clone();
-        let rustc = repeated(move || plain(black_box(x), black_box(&mut y)));
+        let rustc = repeated(REPEATS, move || plain(black_box(x), black_box(&mut y)));
         let mut contenders: Vec<Contender<'_>> = vec![("rustc".into(), rustc)];
         for vectors in widths() {
             let compiled = reflect(annotated)?.jit_with(Options::new().vectors(vectors))?;
             let mut y = vec![0.0; LENGTH];
             compiled.call(x, &mut y)?;
             assert!(y.iter().zip(&expected).all(|(y, want)| (y - want).abs() <= 4.0 * $float::EPSILON * want.abs()));
-            contenders.push((vectors.to_string(), repeated(move || compiled.call(x, &mut y).expect("it ran before"))));
+            let run = move || compiled.call(x, &mut y).expect("it ran before");
+            contenders.push((vectors.to_string(), repeated(REPEATS, run)));
         }
         race(concat!(stringify!($function), " ", stringify!($float)), LENGTH * REPEATS, contenders);
     }};
