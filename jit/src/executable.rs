@@ -62,6 +62,12 @@ impl Executable {
         self.call_heavy(arguments, output, receive)
     }
 
+    /// Whether the entry takes only scalars and slices of them, and gives only scalars.
+    #[inline]
+    pub fn is_light(&self) -> bool {
+        self.light.is_some()
+    }
+
     /// [`call`](Self::call) at the least cost, if the entry takes these arguments and gives only scalars.
     #[inline(always)]
     pub fn call_light<'a>(

@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use overdub_ir::{Argument, Datum, Module, Output, Result};
-use overdub_jit::{Executable, LoopReport, Options};
-
+use overdub_jit::{Executable, LightArguments, LightWords, LoopReport, Options};
 use smallvec::SmallVec;
 
+use crate::data::arguments::invalid_value;
+use crate::data::light::{LightSink, Scalars};
 use crate::signature::{read_result, with_arguments, with_arities};
 use crate::{Arg, Func, Program, Ret, Signature, Untyped, reflect};
 
@@ -76,8 +77,23 @@ macro_rules! call {
     ($($name:ident $ty:ident $spare:ident)*) => {
         impl<R: Ret, $($ty: Arg),*> Jit<fn($($ty),*) -> R> {
             /// Runs the function. It fails where the native one panics, after the same writes.
+            #[allow(clippy::too_many_arguments, unused_mut, reason = "the arity is the user's")]
+            #[inline]
+            pub fn call(&self, $(mut $name: $ty::At<'_>),*) -> Result<R> {
+                if self.executable.is_light() {
+                    let mut words = LightWords::default();
+                    let mut sink = LightSink::new(LightArguments::new(&mut words));
+                    $($ty::pass_light(&mut $name, &mut sink);)*
+                    if let Some(results) = self.executable.call_light(sink.arguments, &mut Output::Standard) {
+                        return R::read(&mut Scalars(results?)).ok_or_else(invalid_value);
+                    }
+                }
+                self.call_with_copies($($name),*)
+            }
+
             #[allow(clippy::too_many_arguments)]
-            pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
+            #[inline(never)]
+            fn call_with_copies(&self, $($name: $ty::At<'_>),*) -> Result<R> {
                 let mut results = SmallVec::<[Datum; 2]>::new();
                 with_arguments!([$($name)*] |arguments| {
                     self.executable.call_with(arguments, &mut Output::Standard, &mut |datum| results.push(datum))

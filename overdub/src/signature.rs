@@ -5,6 +5,8 @@ use overdub_ir::{self as ir, Access, Datum, Error, ErrorKind, Result};
 use crate::Reflect;
 use crate::data::arguments::invalid_value;
 use crate::data::datums::Reader;
+#[cfg(feature = "jit")]
+use crate::data::light::LightSink;
 use crate::data::ty::{Form, HostTy, Ty};
 
 mod sealed {
@@ -20,6 +22,14 @@ mod sealed {
 pub trait Arg: Reflect + 'static {
     /// The type, borrowed for `'a`.
     type At<'a>: Reflect;
+
+    /// A `&mut` inside the value shows as a `&`, which its parameter doesn't take. The call then goes the longer way.
+    #[cfg(feature = "jit")]
+    #[doc(hidden)]
+    #[inline(always)]
+    fn pass_light<'a>(value: &'a mut Self::At<'_>, sink: &mut LightSink<'a>) {
+        Reflect::show(&*value, sink);
+    }
 }
 
 /// A result type: a [`Reflect`] type that borrows nothing but `'static` strings.
@@ -81,6 +91,15 @@ impl<T: Reflect + ?Sized + 'static> Arg for &'static T {
 
 impl<T: Reflect + ?Sized + 'static> Arg for &'static mut T {
     type At<'a> = &'a mut T;
+
+    #[cfg(feature = "jit")]
+    #[inline(always)]
+    fn pass_light<'a>(value: &'a mut Self::At<'_>, sink: &mut LightSink<'a>) {
+        match T::in_place(value) {
+            Some(slice) => sink.arguments.slice_mut(slice),
+            None => sink.arguments.other(),
+        }
+    }
 }
 
 /// The IR signature of a Rust function that is called from Rust.

@@ -25,7 +25,7 @@ impl Datum {
     /// The scalar inside, if it has the type `T`.
     pub fn get<T: Primitive>(&self) -> Option<T> {
         match self {
-            Datum::Scalar(literal) if literal.ty() == T::TYPE => Some(T::from_bits(literal.bits())),
+            Datum::Scalar(literal) => literal.get(),
             _ => None,
         }
     }

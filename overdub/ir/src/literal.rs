@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Scalar;
+use crate::{Primitive, Scalar};
 
 /// A scalar value with its type. Equality is by bits, so `0.0` and `-0.0` differ and a NaN equals itself.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,6 +57,12 @@ impl Literal {
     #[inline]
     pub fn bits(self) -> u64 {
         self.bits
+    }
+
+    /// The value, if it has the type `T`.
+    #[inline]
+    pub fn get<T: Primitive>(self) -> Option<T> {
+        (self.ty == T::TYPE).then(|| T::from_bits(self.bits))
     }
 
     /// The number that an integer, `bool` or `char` stands for.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 #[cfg(feature = "num")]
 use num_complex::Complex;
-use overdub_ir::{Access, Datum, HostValue, Primitive, Slice, SliceMut};
+use overdub_ir::{Access, HostValue, Primitive, Slice, SliceMut};
 
 use super::arguments::Arguments;
 use super::ty::{HostTy, SHORT_ARRAY, Shape, Ty, Variant, run_of};
@@ -69,7 +69,7 @@ macro_rules! scalars {
 
             #[inline]
             fn read(source: &mut impl Source) -> Option<Self> {
-                Datum::Scalar(source.scalar()?).get()
+                source.scalar()?.get()
             }
 
             boxed!();
@@ -86,7 +86,7 @@ macro_rules! scalars {
 
             fn from_slice(slice: Slice<'_>) -> Option<Vec<Self>> {
                 // A `usize` comes back as the integer of its width.
-                let one_by_one = || (0..slice.len()).map(|index| Datum::Scalar(slice.get(index)?).get()).collect();
+                let one_by_one = || (0..slice.len()).map(|index| slice.get(index)?.get()).collect();
                 Primitive::from_slice(slice).map(<[Self]>::to_vec).or_else(one_by_one)
             }
         }
@@ -115,6 +115,7 @@ macro_rules! tuples {
                 Ty::tuple(vec![$($ty::ty()),*])
             }
 
+            #[inline]
             fn show<'a>(&'a self, sink: &mut impl Sink<'a>) {
                 $(self.$place.show(sink);)*
             }
@@ -205,6 +206,11 @@ unsafe impl<T: Reflect> Reflect for [T] {
     #[inline]
     fn lend<'a>(&'a mut self, arguments: &mut Arguments<'a>) {
         arguments.elements_mut(self);
+    }
+
+    #[inline]
+    fn in_place(&mut self) -> Option<SliceMut<'_>> {
+        if T::HAS_IR_LAYOUT { T::as_slice_mut(self) } else { None }
     }
 
     fn read_boxed(source: &mut impl Source) -> Option<Box<Self>> {

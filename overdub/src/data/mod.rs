@@ -7,6 +7,8 @@
 pub mod arguments;
 pub mod datums;
 mod impls;
+#[cfg(feature = "jit")]
+pub mod light;
 mod records;
 pub mod ty;
 
@@ -82,6 +84,13 @@ pub unsafe trait Reflect {
     /// Lends the value, so that compiled code changes it in place.
     #[doc(hidden)]
     fn lend<'a>(&'a mut self, _: &mut Arguments<'a>) {}
+
+    /// The value as a slice that compiled code can change in place, if it is one.
+    #[doc(hidden)]
+    #[inline]
+    fn in_place(&mut self) -> Option<SliceMut<'_>> {
+        None
+    }
 
     #[doc(hidden)]
     fn read(source: &mut impl Source) -> Option<Self>
