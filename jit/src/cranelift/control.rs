@@ -61,6 +61,13 @@ impl Translator<'_, '_, '_> {
             self.newest_buffer.take_if(|_| !function.op(inst).regions().is_empty());
             let mut taken = 1;
             match *function.op(inst) {
+                Op::If(..) if let Some(arm) = self.decided_arm(inst) => {
+                    for &inner in function.insts(arm) {
+                        self.location = function.location(inner);
+                        self.simple(inner);
+                    }
+                    self.bind(function.results(inst), &self.all_leaves(function.yields(arm)));
+                }
                 Op::If(condition, then, otherwise)
                     if is_worth_selecting(function, inst) && !self.decides(condition, yields) =>
                 {
@@ -85,6 +92,13 @@ impl Translator<'_, '_, '_> {
             rest = &rest[taken..];
         }
         self.leave(yields.into(), exit)
+    }
+
+    /// The arm that the `If` surely takes, if that has no regions and so can go in line. Its constants then stay in sight.
+    fn decided_arm(&self, inst: Inst) -> Option<Region> {
+        let Op::If(condition, then, otherwise) = *self.function.op(inst) else { return None };
+        let arm = if self.truth(condition)? { then } else { otherwise };
+        self.function.insts(arm).iter().all(|&inner| self.function.op(inner).regions().is_empty()).then_some(arm)
     }
 
     /// Whether the region yields `condition`, as a loop does that ends on it.

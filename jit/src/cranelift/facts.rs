@@ -80,13 +80,23 @@ impl Translator<'_, '_, '_> {
 
     /// The value of `flag` on the current path, if that is known.
     pub fn truth(&self, flag: Value) -> Option<bool> {
-        let on_path = |flag| [true, false].into_iter().find(|&holds| self.facts.set.contains(&Fact::Is(flag, holds)));
-        match self.function.definition(flag) {
-            Some(Op::Const(literal)) => (literal.ty() == Scalar::Bool).then(|| literal.bits() != 0),
-            Some(&Op::Not(inner)) => on_path(inner).map(|holds| !holds),
+        self.truth_within(flag, SEARCH_DEPTH)
+    }
+
+    fn truth_within(&self, flag: Value, depth: u32) -> Option<bool> {
+        let on_path = [true, false].into_iter().find(|&holds| self.facts.set.contains(&Fact::Is(flag, holds)));
+        on_path.or_else(|| match *self.function.definition(flag)? {
+            Op::Const(literal) => literal.get(),
+            Op::Not(inner) => self.truth_within(inner, depth.checked_sub(1)?).map(|holds| !holds),
+            Op::Unlikely(inner) => self.truth_within(inner, depth.checked_sub(1)?),
+            Op::Lt(low, high) if self.scalar(low) == Scalar::INDEX => {
+                // The comparison may lie ahead, with operands that have no leaves yet.
+                let (&low, &high) = (self.leaves(low).first()?, self.leaves(high).first()?);
+                let of_constants = || Some(self.constant_of(low)? < self.constant_of(high)?);
+                self.facts.set.contains(&Fact::Below(low, high)).then_some(true).or_else(of_constants)
+            }
             _ => None,
-        }
-        .or_else(|| on_path(flag))
+        })
     }
 
     /// Whether `index` needs a check against `len`. From here on it is taken to have passed one.
