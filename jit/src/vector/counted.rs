@@ -69,7 +69,9 @@ pub fn as_counted(function: &Function, inst: Inst, body: Region) -> Option<Count
         next.remove(place);
         next
     });
-    let module = remove_dead_code(&Fold.run(&Module::new(ir.finish(results))).ok()?);
+    // The first fold removes the arms that end the loop. Only then can the second see which carried values never change.
+    let folded = Fold.run(&Module::new(ir.finish(results))).and_then(|module| Fold.run(&module));
+    let module = remove_dead_code(&folded.ok()?);
     Some(Counted { module, sources, counter: params[place], end })
 }
 
