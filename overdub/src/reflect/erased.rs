@@ -14,8 +14,18 @@ pub fn identity<T>(_: &T) -> TypeId {
     typeid::of::<T>()
 }
 
-fn is<T: ?Sized, Known: ?Sized + 'static>() -> bool {
-    typeid::of::<T>() == TypeId::of::<Known>()
+/// Runs `$found` if `$id` is that of `$known`, with `$value` the variable `$reference` as a `$renamed`.
+///
+/// A generic function here would be instantiated for every pair of types, which slows the user's build.
+macro_rules! if_type {
+    ($id:ident is $known:ty, let $value:ident: $renamed:ty = $reference:ident => $found:expr) => {
+        if $id == TypeId::of::<$known>() {
+            // SAFETY: the two reference types differ at most in a lifetime that the borrow is within, and the original
+            // is not used again.
+            let $value: $renamed = unsafe { (&raw const $reference as *const $renamed).read() };
+            return Some($found);
+        }
+    };
 }
 
 /// `value` as a `To`, which it is.
@@ -31,35 +41,34 @@ macro_rules! recognisers {
     ($($scalar:ty)*) => {
         #[inline]
         pub(crate) fn literal<T: ?Sized>(value: &T) -> Option<Literal> {
-            // SAFETY: `T` is that scalar.
-            $(if is::<T, $scalar>() { return Some(Literal::from(*unsafe { rename::<&T, &$scalar>(value) })); })*
+            let id = typeid::of::<T>();
+            $(if_type!(id is $scalar, let scalar: &$scalar = value => Literal::from(*scalar));)*
             None
         }
 
         /// The argument that a scalar or shared slice is.
         pub fn lend<T>(value: &T) -> Option<Argument<'_>> {
-            // SAFETY: `T` is that slice, and it outlives the borrow of it.
-            $(if is::<T, &[$scalar]>() { return Some(Argument::from(*unsafe { rename::<&T, &&[$scalar]>(value) })); })*
+            let id = typeid::of::<T>();
+            $(if_type!(id is &[$scalar], let slice: &&[$scalar] = value => Argument::from(*slice));)*
             literal(value).map(|literal| Argument::Value(Datum::Scalar(literal)))
         }
 
         /// The argument that a mutable slice is.
         pub fn lend_mut<T: ?Sized>(value: &mut T) -> Option<Argument<'_>> {
-            $(if is::<T, [$scalar]>() {
-                // SAFETY: `T` is that slice.
-                return Some(Argument::from(unsafe { rename::<&mut T, &mut [$scalar]>(value) }));
-            })*
+            let id = typeid::of::<T>();
+            $(if_type!(id is [$scalar], let slice: &mut [$scalar] = value => Argument::from(slice));)*
             None
         }
 
         /// The `R` that `result` is, where no datum is `()`.
         pub(crate) fn result<R>(result: Option<Datum>) -> Option<R> {
+            let id = typeid::of::<R>();
             let Some(datum) = result else {
                 // SAFETY: `R` is `()`.
-                return is::<R, ()>().then(|| unsafe { rename(()) });
+                return (id == TypeId::of::<()>()).then(|| unsafe { rename(()) });
             };
             // SAFETY: `R` is that scalar.
-            $(if is::<R, $scalar>() { return datum.get::<$scalar>().map(|value| unsafe { rename(value) }); })*
+            $(if id == TypeId::of::<$scalar>() { return datum.get::<$scalar>().map(|value| unsafe { rename(value) }); })*
             None
         }
     };
@@ -70,10 +79,10 @@ with_primitives!(recognisers);
 /// The scalar that `value` is, or the float that it refers to.
 #[inline]
 pub(crate) fn literal_behind_references<T: ?Sized>(value: &T) -> Option<Literal> {
+    let id = typeid::of::<T>();
     macro_rules! follow {
         ($($reference:ty => $stars:expr;)*) => {
-            // SAFETY: `T` is that reference, and it outlives the borrow of it.
-            $(if is::<T, $reference>() { return Some($stars(unsafe { rename::<&T, &$reference>(value) })); })*
+            $(if_type!(id is $reference, let reference: &$reference = value => $stars(reference));)*
         };
     }
     follow! {
