@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::harness::{FAILED, NATIVE, SEPARATOR, SETUP, VECTORISED};
 
+/// How the refusals start that are meant. Whether a closure might fail is more than the generator knows.
+const EXPECTED_REFUSALS: [&str; 1] = ["`rev` after this chain"];
+
 /// A run that differs from the native one, or a program that overdub refused or crashed on.
 #[derive(Debug)]
 pub struct Finding {
@@ -22,6 +25,8 @@ pub struct Report {
     pub programs: usize,
     /// The count of programs that ran some vector code.
     pub vectorised: usize,
+    /// The count of programs that were refused, as they should be.
+    pub refused: usize,
     /// The count of native runs.
     pub runs: usize,
     /// The count of native runs that panicked.
@@ -37,6 +42,7 @@ impl Report {
     pub fn add(&mut self, other: Report) {
         self.programs += other.programs;
         self.vectorised += other.vectorised;
+        self.refused += other.refused;
         self.runs += other.runs;
         self.failing_runs += other.failing_runs;
         self.comparisons += other.comparisons;
@@ -59,6 +65,7 @@ impl Report {
                 (Some(crash), ..) => self.find(seed, runner, format!("crashed: {crash}")),
                 (_, VECTORISED, _) => self.vectorised += 1,
                 (_, SETUP, _) if text.is_empty() => {}
+                (_, SETUP, _) if EXPECTED_REFUSALS.iter().any(|start| text.starts_with(start)) => self.refused += 1,
                 (_, SETUP, _) => self.find(seed, runner, text.into()),
                 (_, _, NATIVE) => {
                     self.runs += 1;
@@ -102,11 +109,9 @@ impl fmt::Display for Finding {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { programs, vectorised, runs, failing_runs, comparisons, findings } = self;
-        write!(
-            f,
-            "{programs} programs ({vectorised} ran vector code), {runs} native runs ({failing_runs} panicked), "
-        )?;
-        write!(f, "{comparisons} comparisons, {} findings", findings.len())
+        let Report { programs, vectorised, refused, runs, failing_runs, comparisons, findings } = self;
+        write!(f, "{programs} programs ({vectorised} ran vector code, {refused} refused), ")?;
+        write!(f, "{runs} native runs ({failing_runs} panicked), {comparisons} comparisons, ")?;
+        write!(f, "{} findings", findings.len())
     }
 }

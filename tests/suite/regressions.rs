@@ -23,14 +23,20 @@ fn a_failure_in_a_macros_argument_is_placed_at_the_argument() {
 fn a_loop_settles_when_a_jump_leaves_a_temporary_behind() {
     #[overdub]
     fn count(xs: &[i32], mut n: i32) -> Option<i32> {
-        while match &xs[xs.len() / 2..] {
-            [first, _, ..] => n < *first,
-            [only] => n < if *only > 7 { 3 } else { return None },
-            _ => false,
-        } {
-            n += 1;
+        while n < 20 {
+            n += match &xs[1..] {
+                [_, middle @ .., _] => middle.iter().copied().skip(2).sum::<i32>(),
+                [only] => {
+                    if *only > 7 {
+                        3
+                    } else {
+                        return None;
+                    }
+                }
+                _ => 1,
+            };
         }
         Some(n)
     }
-    same!(count(xs, 0); for xs in [&[][..], &[1], &[9], &[1, 2, 5, 4]]);
+    same!(count(xs, 0); for xs in [&[][..], &[0], &[0, 1], &[0, 9], &[1, 2, 3, 4, 5, 6, 7]]);
 }

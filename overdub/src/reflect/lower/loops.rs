@@ -70,7 +70,7 @@ impl<'a, 'program> Lowerer<'a, 'program> {
                 self.flag(Cell::GoesOn(depth))
             };
             self.state.retain(|cell, _| match cell {
-                // A path that jumped can leave a dead one behind. If it were carried, the next attempt would add another.
+                // A branch can leave a dead one behind. If it were carried, the next attempt would add another.
                 Cell::Temporary(..) => before.contains_key(cell),
                 _ => ![Cell::GoesOn(depth), Cell::HasJumped].contains(cell),
             });
