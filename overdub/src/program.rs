@@ -138,7 +138,8 @@ macro_rules! call {
             /// Runs the program. It fails where the native function panics, after the same writes.
             #[allow(clippy::too_many_arguments)]
             pub fn call(&self, $($name: $ty::At<'_>),*) -> Result<R> {
-                let mut results = with_arguments!([$($name)*] |arguments| self.call_untyped(arguments, &mut Output::Standard))?;
+                let mut results =
+                    with_arguments!([$($name)*] |arguments| self.call_untyped(arguments, &mut Output::Standard))?;
                 read_result(&mut results)
             }
         }

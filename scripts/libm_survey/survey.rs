@@ -58,7 +58,8 @@ macro_rules! check {
                 let mut random = fastrand::Rng::with_seed(1);
                 for _ in 0..crate::INPUTS {
                     $(let $argument = crate::Sample::sample(&mut random);)*
-                    let outcome = |call: &dyn Fn() -> Option<String>| std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).ok().flatten();
+                    let outcome = |call: &dyn Fn() -> Option<String>|
+                        std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).ok().flatten();
                     let outcomes = [
                         outcome(&|| Some(format!("{:?}", $function($($argument),*)))),
                         outcome(&|| Some(format!("{:?}", interpreted.call($($argument),*).ok()?))),
@@ -83,14 +84,17 @@ pub use self::math::*;
 
 fn main() {
     std::panic::set_hook(Box::new(|_| {}));
-    let (mut agreeing, mut without_host_calls, mut differing, mut refusals) = (0, 0, 0, BTreeMap::<String, usize>::new());
+    let (mut agreeing, mut without_host_calls, mut differing, mut refusals) =
+        (0, 0, 0, BTreeMap::<String, usize>::new());
     for (name, check) in CHECKS {
         match check() {
             Verdict::Agrees { has_host_calls } => {
                 agreeing += 1;
                 without_host_calls += usize::from(!has_host_calls);
             }
-            Verdict::Refused(error) if cfg!(feature = "all") => *refusals.entry(error.message().into()).or_default() += 1,
+            Verdict::Refused(error) if cfg!(feature = "all") => {
+                *refusals.entry(error.message().into()).or_default() += 1
+            }
             Verdict::Refused(error) => println!("{name}: {error}"),
             Verdict::Differs(how) => {
                 differing += 1;
@@ -100,7 +104,7 @@ fn main() {
     }
     let definitions = &overdub::__private::DEFINITIONS;
     println!(
-        "with {}: {agreeing} of {} eligible functions agree, {without_host_calls} with no host call; {} functions in all",
+        "with {}: {agreeing} of {} eligible functions agree, {without_host_calls} with no host call; of {}",
         if cfg!(feature = "all") { "everything annotated" } else { "the others on the host" },
         CHECKS.len(),
         definitions.len(),

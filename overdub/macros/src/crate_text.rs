@@ -145,7 +145,8 @@ pub fn words(code: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The code of each block that is open at the end of `text`. A closed block becomes `;`, except in a `use`. Comments,
-/// literals, and the `;` of array types are left out. `on_open` sees the header of each block, after that of its parent.
+/// literals, and the `;` of array types are left out. `on_open` sees the header of each block, after that of its
+/// parent.
 pub fn scan(mut text: &str, mut on_open: impl FnMut(&str, &str)) -> Vec<String> {
     let (mut outer, mut scope, mut brackets) = (Vec::new(), String::new(), 0_usize);
     while let Some(place) = text.find(['{', '}', '[', ']', ';', '"', '\'', '/']) {

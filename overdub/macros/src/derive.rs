@@ -94,13 +94,14 @@ fn implement(item: &DeriveInput, module: TokenStream, derives: &[&str], shortens
             use ::core::clone::Clone;
             use ::core::marker::{Send, Sync};
             use ::core::option::Option::{self, None, Some};
+            use #private::std::{boxed::Box, vec};
             use #private::Lacks as _;
 
             unsafe impl #generics ::overdub::Reflect for #name #arguments where #own_bounds #bounds {
                 #body
 
-                fn read_boxed(source: &mut impl #private::Source) -> Option<::overdub::__private::std::boxed::Box<Self>> {
-                    <Self as ::overdub::Reflect>::read(source).map(::overdub::__private::std::boxed::Box::new)
+                fn read_boxed(source: &mut impl #private::Source) -> Option<Box<Self>> {
+                    <Self as ::overdub::Reflect>::read(source).map(Box::new)
                 }
             }
             #argument
@@ -197,7 +198,9 @@ fn structural(item: &DeriveInput, module: &TokenStream, derives: &[&str]) -> Res
         let (before, after) = (types[..place].iter().copied().flatten(), types[place + 1..].iter().copied().flatten());
         let (whole, Case { types, variables, .. }, tag) = (case.whole(), case, place as u32);
         let show_tag = is_enum.then(|| quote!(sink.scalar(#tag.into());));
-        shows.push(quote!(#whole => { #show_tag #(#before::blank(sink);)* #(#types::show(#variables, sink);)* #(#after::blank(sink);)* }));
+        shows.push(quote!(#whole => {
+            #show_tag #(#before::blank(sink);)* #(#types::show(#variables, sink);)* #(#after::blank(sink);)*
+        }));
         let skip = |cases: &[Case<'_>]| {
             let types = cases.iter().flat_map(|case| case.fields).map(|field| &field.ty);
             quote!(#(source.skip::<#types>();)*)
@@ -225,7 +228,7 @@ fn structural(item: &DeriveInput, module: &TokenStream, derives: &[&str]) -> Res
                 }
             };
             let has_drop = <#private::Implements<Self>>::DROP;
-            #private::Ty::record::<Self>(shape, has_drop, || ::overdub::__private::std::vec![#(::overdub::__private::std::vec![#(#types::ty()),*]),*])
+            #private::Ty::record::<Self>(shape, has_drop, || vec![#(vec![#(#types::ty()),*]),*])
         }
 
         #[inline]
@@ -258,7 +261,8 @@ fn struct_items(case: &Case<'_>) -> TokenStream {
     let (members, field_types) = (fields.members(), fields.iter().map(|field| &field.ty));
     quote! {
         const HAS_IR_LAYOUT: bool = #private::fill_in_order(
-            &[#((#types::HAS_IR_LAYOUT, ::core::mem::offset_of!(Self, #members), ::core::mem::size_of::<#field_types>())),*],
+            &[#((#types::HAS_IR_LAYOUT, ::core::mem::offset_of!(Self, #members),
+                ::core::mem::size_of::<#field_types>())),*],
             ::core::mem::size_of::<Self>(),
         );
 

@@ -109,7 +109,8 @@ macro_rules! tuples {
             const WIDTH: usize = 0 $(+ $ty::WIDTH)*;
             const SCALARS: Option<usize> = total(&[$($ty::SCALARS),*]);
             const HAS_IR_LAYOUT: bool =
-                fill_in_order(&[$(($ty::HAS_IR_LAYOUT, offset_of!(Self, $place), size_of::<$ty>())),*], size_of::<Self>());
+                fill_in_order(&[$(($ty::HAS_IR_LAYOUT, offset_of!(Self, $place), size_of::<$ty>())),*],
+                    size_of::<Self>());
 
             fn ty() -> Ty {
                 Ty::tuple(vec![$($ty::ty()),*])

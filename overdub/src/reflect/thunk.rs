@@ -213,7 +213,8 @@ macro_rules! comparisons {
     )*};
 }
 
-comparisons! { Eq PartialEq eq; Ne PartialEq ne; Lt PartialOrd lt; Le PartialOrd le; Gt PartialOrd gt; Ge PartialOrd ge; }
+comparisons! { Eq PartialEq eq; Ne PartialEq ne;
+Lt PartialOrd lt; Le PartialOrd le; Gt PartialOrd gt; Ge PartialOrd ge; }
 
 macro_rules! unary {
     ($($name:ident $method:ident;)*) => {$(

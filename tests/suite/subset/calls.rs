@@ -141,7 +141,8 @@ fn methods() {
         }
         (own.length() + all[0].length(), p.area(2.0) + p.x.area(3.0) + Area::area(&p, 1.0))
     }
-    same!(measure(&mut all, Point { x: 2.0, y: 5.0 }) with all = [Vector { x: 1.0, y: 2.0 }, Vector { x: 0.0, y: 0.0 }]);
+    same!(measure(&mut all, Point { x: 2.0, y: 5.0 })
+        with all = [Vector { x: 1.0, y: 2.0 }, Vector { x: 0.0, y: 0.0 }]);
 }
 
 #[test]
@@ -152,7 +153,8 @@ fn operators() {
         all[1] += v;
         (v, v == v.flipped(), &v != &all[0])
     }
-    same!(step(Vector { x: 1.0, y: 2.0 }, &mut all[..len]) with all = [Vector { x: 0.5, y: 3.0 }; 2]; for len in [2, 1]);
+    same!(step(Vector { x: 1.0, y: 2.0 }, &mut all[..len])
+        with all = [Vector { x: 0.5, y: 3.0 }; 2]; for len in [2, 1]);
 }
 
 #[test]

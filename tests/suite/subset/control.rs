@@ -110,7 +110,8 @@ fn conditions() {
         }
         if a.is_none() || 10 / a.unwrap() > 2 { sum } else { -sum }
     }
-    same!(nested(a, b); for (a, b) in [(None, &[][..]), (None, &[1]), (Some(2), &[4]), (Some(2), &[3]), (Some(0), &[3])]);
+    same!(nested(a, b);
+        for (a, b) in [(None, &[][..]), (None, &[1]), (Some(2), &[4]), (Some(2), &[3]), (Some(0), &[3])]);
 }
 
 #[test]
@@ -139,7 +140,8 @@ fn jumps() {
         };
         (found, visited)
     }
-    same!(search(&[1, 2, 3, 4, 0, 5, 6, 7, last][..len], wanted); for (last, len, wanted) in [(8, 9, 7), (8, 9, 5), (-1, 9, 99), (8, 7, 99)]);
+    same!(search(&[1, 2, 3, 4, 0, 5, 6, 7, last][..len], wanted);
+        for (last, len, wanted) in [(8, 9, 7), (8, 9, 5), (-1, 9, 99), (8, 7, 99)]);
 }
 
 #[test]

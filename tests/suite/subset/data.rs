@@ -216,7 +216,8 @@ fn references() {
     }
     same!(chosen(&mut out, &mut items[..len], flag) with out = Point { x: 1.0, y: 2.0 }, items = [7, 8];
         for (len, flag) in [(2, true), (2, false), (1, true), (0, false)]);
-    same!(accelerate(&mut bodies, axis) with bodies = vec![Padded { flag: 1, position: [0.5; 3], mass: 2.0 }; 3]; for axis in [2, 3]);
+    same!(accelerate(&mut bodies, axis)
+        with bodies = vec![Padded { flag: 1, position: [0.5; 3], mass: 2.0 }; 3]; for axis in [2, 3]);
 }
 
 #[test]

@@ -81,7 +81,8 @@ fn an_enum_owns_the_fields_of_one_variant() {
         (message, total, is_same)
     }
     let messages = [Message::Quit, Message::Text("abc".into()), Message::Bytes(vec![], [1; 20])];
-    same!(hosted rotate(message.clone(), times); for (message, times) in messages.iter().flat_map(|message| [0, 1, 5].map(|times| (message, times))));
+    same!(hosted rotate(message.clone(), times);
+        for (message, times) in messages.iter().flat_map(|message| [0, 1, 5].map(|times| (message, times))));
 }
 
 #[test]
@@ -154,7 +155,10 @@ fn a_string_that_grows_is_moved_into_the_host_call() {
     same!(hosted dashes(3));
     let program = reflect(dashes).unwrap();
     let entry = program.module().entry();
-    let consumes = |inst| matches!(entry.op(inst), Op::Call(Callee::Host(host), _) if host.name() == "String::push" && host.consumed() == [0]);
+    let consumes = |inst| {
+        matches!(entry.op(inst), Op::Call(Callee::Host(host), _)
+        if host.name() == "String::push" && host.consumed() == [0])
+    };
     assert!(entry.walk(entry.body()).any(consumes));
 }
 

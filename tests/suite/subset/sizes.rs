@@ -12,7 +12,8 @@ fn branches_and_loops_nest_200_deep_on_a_small_stack() {
             nested!($x [$($more)*] { if $x > 0 { for _ in 0..1 { $x -= 1; if $x != 999 { for _ in 0..1 $body } } } });
         };
     }
-    nested!(x [0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0] { x += 1000; });
+    nested!(x [0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0]
+        { x += 1000; });
     let results = || {
         let compiled = overdub::jit(deep).unwrap();
         [7, 60].map(|x| compiled.call(x).unwrap())

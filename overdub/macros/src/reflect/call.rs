@@ -113,11 +113,17 @@ impl Reflector<'_> {
         };
         let site = item.filter(|path| !is_constructor(path)).map(|path| {
             let slots: Vec<usize> = arguments.iter().map(Part::typed_slot).collect();
-            let (function, tied, result, io, gate) = (local("function"), local("tied"), local("result"), local("call"), gate_name(part.typed_slot()));
-            let (ties, takes) = (Self::result_slot(part.typed_slot(), quote!(#private::peek(#callee_name, #function);)), takes(&slots));
+            let [function, tied, result, io] = ["function", "tied", "result", "call"].map(local);
+            let ties = Self::result_slot(part.typed_slot(), quote!(#private::peek(#callee_name, #function);));
+            let (takes, gate) = (takes(&slots), gate_name(part.typed_slot()));
             // A callee with `#[track_caller]` reports the position of the call.
             let made = quote_spanned!(Span::call_site().located_at(first_span(&call.func))=> (*#function)(#(#takes),*));
-            let body = quote!(let #function = &#path; #ties let #result = #private::probe(#tied, #made); #gate.give(#io, #result));
+            let body = quote! {
+                let #function = &#path;
+                #ties
+                let #result = #private::probe(#tied, #made);
+                #gate.give(#io, #result)
+            };
             self.thunk(slots.into_iter().chain(part.slot), body)
         });
         let (value, site) = (optional(value.as_ref().map(Part::node)), optional(site.map(|site| quote!(#site))));

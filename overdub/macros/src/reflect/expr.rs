@@ -292,7 +292,8 @@ impl Reflector<'_> {
         let (private, witness, site) = (private(), local("witness"), self.number());
         let (operator, left, right) = (Ident::new(operator, Span::call_site()), slot_name(left), slot_name(right));
         self.records.push(quote! {
-            #witness.operator(#site, (&#private::operands(#private::operators::#operator, #left, #right)).__overdub_thunk());
+            #witness.operator(#site,
+                (&#private::operands(#private::operators::#operator, #left, #right)).__overdub_thunk());
         });
         site
     }

@@ -57,9 +57,12 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
                 use #private::Unfit as _;
                 trait __OverdubFit { fn __overdub_add(&self, _: &mut #private::Instances); }
                 impl #generics __OverdubFit for #private::Candidate<#parameter> #bounds {
-                    fn __overdub_add(&self, #instances: &mut #private::Instances) { __overdub_add::<#parameter>(#instances) }
+                    fn __overdub_add(&self, #instances: &mut #private::Instances) {
+                        __overdub_add::<#parameter>(#instances)
+                    }
                 }
-                #((&#private::Candidate::<::core::primitive::#scalars>(::core::marker::PhantomData)).__overdub_add(#instances);)*
+                #((&#private::Candidate::<::core::primitive::#scalars>(::core::marker::PhantomData))
+                    .__overdub_add(#instances);)*
             });
         }
         _ => {}

@@ -206,7 +206,8 @@ impl Reflector<'_> {
         let (capture, output, is_move) = (closure.capture, &closure.output, closure.capture.is_some());
         Ok(Part::new(
             quote!((#capture |#(#patterns),*| #output { #private::dead(); #result #probes (#witness) })),
-            quote!(Closure(&Closure { params: &[#(#nodes),*], body: #node, target: #id, is_move: #is_move, captures: &[#(#captures),*] })),
+            quote!(Closure(&Closure { params: &[#(#nodes),*], body: #node,
+                target: #id, is_move: #is_move, captures: &[#(#captures),*] })),
         ))
     }
 

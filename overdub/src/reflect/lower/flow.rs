@@ -1,7 +1,8 @@
 //! Branches in SSA form, and jumps as flags.
 //!
 //! After code that may have jumped, a *guard* opens a branch whose one arm takes everything up to the end of the
-//! enclosing region or target, and whose other arm is the path that jumped. So each region keeps one entry and one exit.
+//! enclosing region or target, and whose other arm is the path that jumped. So each region keeps one entry and one
+//! exit.
 
 use overdub_ir::{self as ir, Expr, Op, Region, Value};
 

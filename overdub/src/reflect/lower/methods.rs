@@ -136,7 +136,8 @@ impl Lowerer<'_, '_> {
             let is_alone =
                 lists.iter().all(|list| self.rivals(call, list).iter().all(|of_trait| *of_trait == name.parent()));
             // A type of another crate may have an inherent method of that name, which would come first.
-            let is_own_type = matches!(base, Ty::Record(shape, ..) if shape.module.split("::").next() == instance.definition.module.split("::").next());
+            let home = instance.definition.module.split("::").next();
+            let is_own_type = matches!(base, Ty::Record(shape, ..) if shape.module.split("::").next() == home);
             let is_hidden = call.nature == Nature::Concrete
                 && !is_own_type
                 && may_be_std_method(method.name, &[&[base], &given[..]].concat());

@@ -43,7 +43,8 @@ pub(super) enum Tag {
     Shared(Origin),
     /// A `&mut`, with a referent that is all in memory.
     Lent,
-    /// A `&mut` to a part of a variable. A step is a child, or else the next of the indices that are this node's children.
+    /// A `&mut` to a part of a variable. A step is a child, or else the next of the indices that are this node's
+    /// children.
     Pointer(Cell, Vec<Option<usize>>),
     /// The start and the end.
     Range {

@@ -150,8 +150,8 @@ impl<'a> Lowerer<'a, '_> {
                 (name, Some(Access::Mutable))
             }
             "Option" | "Result" => (
-                "unwrap expect unwrap_or unwrap_or_else unwrap_or_default map map_or map_or_else map_err and_then or or_else \
-                 ok err ok_or ok_or_else filter copied cloned is_some_and is_none_or",
+                "unwrap expect unwrap_or unwrap_or_else unwrap_or_default map map_or map_or_else map_err and_then or \
+                 or_else ok err ok_or ok_or_else filter copied cloned is_some_and is_none_or",
                 None,
             ),
             _ => return Ok(None),

@@ -202,7 +202,8 @@ impl<'a> Lowerer<'a, '_> {
                 self.fail_if(source.length().ne(len), |lowerer| {
                     Err(lowerer.fail_with("copy_from_slice", &[source.length(), len], |lens| {
                         let [source, own] = [0, 1].map(|place| lens[place].get::<u64>().unwrap_or(0));
-                        format!("copy_from_slice: source slice length ({source}) does not match destination slice length ({own})")
+                        let mismatch = "does not match destination slice length";
+                        format!("copy_from_slice: source slice length ({source}) {mismatch} ({own})")
                     }))
                 })?;
                 self.copy_elements(view, source);
