@@ -92,9 +92,6 @@ fn main() {
                 agreeing += 1;
                 without_host_calls += usize::from(!has_host_calls);
             }
-            Verdict::Refused(error) if cfg!(feature = "all") => {
-                *refusals.entry(error.message().into()).or_default() += 1
-            }
             Verdict::Refused(error) => println!("{name}: {error}"),
             Verdict::Differs(how) => {
                 differing += 1;
@@ -103,19 +100,13 @@ fn main() {
         }
     }
     let definitions = &overdub::__private::DEFINITIONS;
-    println!(
-        "with {}: {agreeing} of {} eligible functions agree, {without_host_calls} with no host call; of {}",
-        if cfg!(feature = "all") { "everything annotated" } else { "the others on the host" },
-        CHECKS.len(),
-        definitions.len(),
-    );
-    if cfg!(feature = "all") {
-        for refusal in definitions.iter().filter_map(|definition| definition.tree.as_ref().err()) {
-            *refusals.entry(format!("{} can't be compiled", refusal.what)).or_default() += 1;
-        }
-        let mut refusals = Vec::from_iter(refusals);
-        refusals.sort_by_key(|refusal| std::cmp::Reverse(refusal.1));
-        refusals.iter().take(6).for_each(|(message, count)| println!("  {count}: {message}"));
+    let (eligible, all) = (CHECKS.len(), definitions.len());
+    println!("{agreeing} of {eligible} eligible functions agree, {without_host_calls} with no host call; {all} in all");
+    for refusal in definitions.iter().filter_map(|definition| definition.tree.as_ref().err()) {
+        *refusals.entry(refusal.what.into()).or_default() += 1;
     }
+    let mut refusals = Vec::from_iter(refusals);
+    refusals.sort_by_key(|refusal| std::cmp::Reverse(refusal.1));
+    refusals.iter().take(5).for_each(|(what, count)| println!("  {count} refused for {what}"));
     assert_eq!(differing, 0);
 }

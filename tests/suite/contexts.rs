@@ -210,3 +210,27 @@ fn nesting_is_refused_and_a_panic_restores_the_thread() {
     assert!(catch(|| SinToCos::default().run(|| Tuned.run(|| ()))).unwrap_err().0.ends_with("contexts don't nest"));
     assert_eq!(wave(0.0), 1.0);
 }
+
+#[test]
+fn a_callee_without_ir_is_replaced_or_refused_but_never_left_outside_the_context() {
+    #[overdub]
+    fn wide(x: &[f64]) -> f64 {
+        (x[0] as u128 as f64).sin()
+    }
+    #[overdub]
+    fn caller(x: f64) -> f64 {
+        wide(&[x, 1.0])
+    }
+    struct Narrow;
+    #[overdub::context]
+    impl Narrow {
+        #[replace(wide)]
+        #[overdub]
+        fn wide(x: &[f64]) -> f64 {
+            x[0] + x[1]
+        }
+    }
+    let program = reflect(caller).unwrap();
+    assert_eq!(program.under::<Narrow>().unwrap().jit().unwrap().call(2.0).unwrap(), 3.0);
+    assert!(program.under::<Tuned>().unwrap_err().message().contains("u128"));
+}

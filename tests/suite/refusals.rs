@@ -88,16 +88,33 @@ fn each_refusal_points_at_its_cause() {
 }
 
 #[test]
-fn a_callee_is_refused_at_its_own_line() {
+fn a_callee_without_ir_runs_on_the_host_or_is_refused_at_its_own_line() {
     #[overdub]
-    fn callee(x: f64) -> f64 {
+    fn boxed(x: f64) -> f64 {
         *Box::new(x)
     }
     #[overdub]
-    fn caller(x: f64) -> f64 {
-        callee(x)
+    fn widened(x: f64) -> u128 {
+        x as u128
     }
-    assert_eq!(refusal(caller).location().unwrap().line_text().unwrap().trim(), "*Box::new(x)");
+    #[overdub]
+    fn middle(x: f64) -> f64 {
+        widened(x) as f64
+    }
+    #[overdub]
+    fn caller(x: f64) -> f64 {
+        boxed(x) + middle(x)
+    }
+    #[overdub]
+    fn by_value(x: &[f64]) -> f64 {
+        x.iter().copied().map(boxed).sum()
+    }
+    let program = reflect(caller).unwrap();
+    let calls = program.host_calls();
+    assert_eq!(Vec::from_iter(calls.iter().flat_map(|call| call.name().rsplit("::").next())), ["boxed", "middle"]);
+    assert_eq!(program.jit().unwrap().call(2.5).unwrap(), 4.5);
+    assert!(refusal(middle).location().unwrap().line_text().unwrap().contains("fn widened"));
+    assert_eq!(refusal(by_value).location().unwrap().line_text().unwrap().trim(), "*Box::new(x)");
 }
 
 #[test]

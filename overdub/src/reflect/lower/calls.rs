@@ -3,7 +3,8 @@
 use overdub_ir::{self as ir, Access, Effects, Op};
 
 use super::host::HostCall;
-use super::value::{Tag, Val};
+use super::place::Place;
+use super::value::{Origin, Tag, Val};
 use super::{Lowered, Lowerer, Stop, Typed, mutable_referent};
 use crate::data::ty::{Form, Ty};
 use crate::reflect::names::Name;
@@ -34,14 +35,15 @@ impl Lowerer<'_, '_> {
             None => {
                 let callee = Callee { id: probed.id, name: probed.name };
                 let effects = Self::effects_of(callee.find());
-                let call = HostCall {
-                    name: probed.name.into(),
-                    site,
-                    effects,
-                    result: Some(self.node_ty(node)?),
-                    may_keep: true,
-                };
-                self.call_host_on(call, None, arguments, nodes)
+                let result = self.node_ty(node).and_then(|result| {
+                    let call =
+                        HostCall { name: probed.name.into(), site, effects, result: Some(result), may_keep: true };
+                    self.call_host_on(call, None, arguments, nodes)
+                });
+                result.map_err(|stop| match (stop, self.program.reason(probed.id)) {
+                    (Stop::Refused(_), Some(reason)) => reason.into(),
+                    (stop, _) => stop,
+                })
             }
         }
     }
@@ -59,8 +61,14 @@ impl Lowerer<'_, '_> {
         let probed = &self.request.function.witness.slots[slot];
         let callee = Callee { id: probed.id, name: probed.name };
         if let Some(instance) = callee.find() {
-            let is_compiled = instance.definition.role == Role::Compiled;
-            return is_compiled.then(|| self.call_annotated(instance, arguments.to_vec())).transpose();
+            if let Some(substitute) = self.program.substitute(probed.id, self.request.is_under_context) {
+                return self.call_replacement(substitute?, arguments).map(Some);
+            }
+            return self
+                .program
+                .compiles(instance)
+                .then(|| self.call_annotated(instance, arguments.to_vec()))
+                .transpose();
         }
         let name = Name::parse(probed.name);
         if !name.is_constructor {
@@ -75,7 +83,7 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn call_annotated(&mut self, instance: &'static Instance, arguments: Vec<Val>) -> Lowered {
-        let (function, is_under_context) = (Typed::new(instance)?, self.request.is_under_context);
+        let (function, is_under_context) = (self.program.callee(instance)?, self.request.is_under_context);
         let (params, result) = (function.params()?, function.result()?);
         // A reference that the callee gives out would point into its own copy.
         let gives_references = function.gives_references()?;
@@ -111,9 +119,23 @@ impl Lowerer<'_, '_> {
     }
 
     /// Whether a reference into `place` could be a view of an array in it.
-    fn has_views(&mut self, place: &super::place::Place) -> Lowered<bool> {
+    fn has_views(&mut self, place: &Place) -> Lowered<bool> {
         let is_array = |value: &Val| matches!(value.tag(), Some(Tag::Array(_) | Tag::Buffer { is_pinned: true, .. }));
         Ok(self.peek(place)?.has(&is_array))
+    }
+
+    /// Calls what a context puts in the place of an annotated function. It takes scalars and slices.
+    fn call_replacement(&mut self, callee: ir::Callee, arguments: &[Val]) -> Lowered {
+        let mut values = ir::Values::new();
+        for (argument, ty) in arguments.iter().zip(&callee.signature().params) {
+            let (place, _) = self.through_references(Place::fixed(argument.clone(), Access::Shared, Origin::Short))?;
+            values.push(match ty {
+                ir::Type::View(_, Access::Shared) => self.elements(&place)?.0.share().id(),
+                ir::Type::View(..) => self.elements(&place)?.0.id(),
+                _ => self.leaf(argument)?.id(),
+            });
+        }
+        Ok(self.ir.push(Op::Call(callee, values)).first().map_or(Val::unit(), |&result| Val::Leaf(result)))
     }
 
     /// Calls what a context puts in the place of a function on scalars.
@@ -124,6 +146,7 @@ impl Lowerer<'_, '_> {
 
     /// The annotated method `name` of the std trait `of_trait` that takes just these types.
     pub(super) fn annotated_impl(
+        &self,
         of_trait: &str,
         name: &str,
         types: &[&Ty],
@@ -135,7 +158,10 @@ impl Lowerer<'_, '_> {
                 function.params().is_ok_and(|params| params == types)
                     && result.is_none_or(|ty| function.result().is_ok_and(|own| own == ty))
             };
-            path.is_std() && path.parent() == of_trait && Typed::new(instance).is_ok_and(fits)
+            self.program.compiles(instance)
+                && path.is_std()
+                && path.parent() == of_trait
+                && Typed::new(instance).is_ok_and(fits)
         })
     }
 

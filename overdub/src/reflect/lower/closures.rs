@@ -5,6 +5,7 @@ use super::scope::Cell;
 use super::value::{ClosureRef, Holds, Tag, Val};
 use super::{Lowered, Lowerer};
 use crate::reflect::syntax::Closure;
+use crate::reflect::witness::Probed;
 
 impl Lowerer<'_, '_> {
     pub(super) fn closure(&mut self, closure: &'static Closure) -> Lowered {
@@ -56,7 +57,10 @@ impl Lowerer<'_, '_> {
             Some(&Tag::Closure(ClosureRef(closure), made_in)) => (closure, made_in),
             Some(&Tag::Function(slot)) => {
                 let result = self.call_item(slot, &arguments, None)?;
-                let name = self.request.function.witness.slots[slot].name;
+                let Probed { id, name, .. } = self.request.function.witness.slots[slot];
+                if let Some(reason) = self.program.reason(id) {
+                    return Err(reason.into());
+                }
                 let refuse = || self.refuse(format!("`{name}` as a value"), "call it in a closure, as in `|x| f(x)`");
                 return Ok((result.ok_or_else(refuse)?, callee.clone()));
             }

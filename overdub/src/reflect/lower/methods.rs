@@ -95,7 +95,7 @@ impl Lowerer<'_, '_> {
         // `#[track_caller]` reports the method's name.
         self.locate(method.name_span);
         let annotated = self.annotated_method(&call);
-        if let Some((instance, takes)) = annotated.filter(|found| found.0.definition.role == Role::Compiled) {
+        if let Some((instance, takes)) = annotated.filter(|found| self.program.compiles(found.0)) {
             return self.call_annotated_method(&call, instance, takes);
         }
         if let Some(result) = self.library_method(&call)? {

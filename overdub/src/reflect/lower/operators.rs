@@ -71,7 +71,7 @@ impl<'a> Lowerer<'a, '_> {
         result: Option<&Ty>,
     ) -> Lowered {
         let types: Vec<&Ty> = operands.iter().map(|operand| operand.1).collect();
-        if let Some(instance) = Self::annotated_impl(of_trait, method, &types, None) {
+        if let Some(instance) = self.annotated_impl(of_trait, method, &types, None) {
             return self.call_annotated(instance, operands.iter().map(|operand| operand.0.clone()).collect());
         }
         let is_text = types.iter().all(|ty| *ty.referent() == Ty::Host(HostTy::TEXT));
@@ -162,7 +162,7 @@ impl<'a> Lowerer<'a, '_> {
         let (types, plain) =
             ([left_ty, right_ty].map(|ty| Self::shared_ty(ty.referent())), depth == right_ty.reference_depth());
         let basis = if of_trait == "PartialEq" { "eq" } else { "partial_cmp" };
-        let find = |method| Self::annotated_impl(of_trait, method, &[&types[0], &types[1]], None).filter(|_| plain);
+        let find = |method| self.annotated_impl(of_trait, method, &[&types[0], &types[1]], None).filter(|_| plain);
         if let Some(instance) = find(method) {
             return self.call_annotated(instance, vec![a, b]);
         }

@@ -47,7 +47,7 @@ impl Lowerer<'_, '_> {
         if let ("into", Some(from), Some(to), true) =
             (call.method.name, call.ty, call.result, call.method.namesakes.is_empty())
             && call.layers.is_empty()
-            && let Some(instance) = Self::annotated_impl("From", "from", &[from], Some(to))
+            && let Some(instance) = self.annotated_impl("From", "from", &[from], Some(to))
         {
             return self.read(&call.base).and_then(|value| self.call_annotated(instance, vec![value])).map(Some);
         }

@@ -124,7 +124,7 @@ impl<'a> Lowerer<'a, '_> {
         if from == to || *from == Ty::Never {
             return Ok(error);
         }
-        if let Some(instance) = Self::annotated_impl("From", "from", &[from], Some(to)) {
+        if let Some(instance) = self.annotated_impl("From", "from", &[from], Some(to)) {
             return self.call_annotated(instance, vec![error]);
         }
         let call = HostCall {
