@@ -46,7 +46,7 @@ fn check(seed: u64, tally: &Tally) {
         false => Everywhere::new(&program, Math::Accurate),
     };
     let outcomes: Vec<Outcome> = inputs.iter().map(|inputs| everywhere.agree(inputs)).collect();
-    if prints && (!in_turns || seed % 3 == 0) {
+    if prints && (!in_turns || seed.is_multiple_of(3)) {
         let sliced = program.slice_io_with(Options::new().vectors(widths()[seed as usize % widths().len()])).unwrap();
         inputs
             .iter()
