@@ -1,6 +1,7 @@
 //! [`Reflect`] for the types of std and of `num-complex`.
 
 use std::any::type_name;
+use std::array::TryFromSliceError;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -389,6 +390,7 @@ overdub_macros::reflect_foreign! {
     #[reflect(opaque)] struct Instant;
     #[reflect(opaque)] struct ParseFloatError;
     #[reflect(opaque)] struct ParseIntError;
+    #[reflect(opaque)] struct TryFromSliceError;
 }
 
 #[cfg(feature = "num")]

@@ -150,6 +150,10 @@ impl Ty {
         self.find(&|ty| matches!(ty, Ty::Ref(own, _) if access.is_none_or(|access| access == *own))).is_some()
     }
 
+    pub(crate) fn reference_count(&self) -> usize {
+        usize::from(matches!(self, Ty::Ref(..))) + self.parts().map(Ty::reference_count).sum::<usize>()
+    }
+
     /// The type behind all references.
     pub(crate) fn referent(&self) -> &Ty {
         if let Ty::Ref(_, target) = self { target.referent() } else { self }

@@ -22,6 +22,8 @@ pub struct Function {
     pub params: &'static [Param],
     /// The slot of the result type.
     pub result: usize,
+    /// How many references with an elided lifetime it shows. Those last only as long as a parameter's.
+    pub elided_references: usize,
     pub variables: &'static [Variable],
     /// It is target zero.
     pub body: Node,
@@ -31,12 +33,12 @@ pub struct Param {
     pub pattern: Pattern,
     pub slot: usize,
     pub span: Span,
-    /// Whether its type is a reference with an elided lifetime, which therefore isn't `'static`.
-    pub is_short_borrow: bool,
+    /// How many references with an elided lifetime its type shows. Those aren't `'static`.
+    pub elided_references: usize,
 }
 
-/// The name and the slot.
-pub struct Variable(pub &'static str, pub usize);
+/// The name, the slot, and whether it is `mut`.
+pub struct Variable(pub &'static str, pub usize, pub bool);
 
 /// The slot is that of the expression's type, where it was probed.
 pub struct Expr(pub Span, pub Option<usize>, pub Kind);
@@ -117,8 +119,6 @@ pub struct Method {
     pub arguments: &'static [Node],
     pub has_turbofish: bool,
     pub site: Option<usize>,
-    /// Whether the thunk can give back a receiver that the method changed.
-    pub returns_receiver: bool,
     /// The site that words the failure of `unwrap` or `expect`.
     pub failure: Option<usize>,
     /// The slot of the same call with a decoy in scope.

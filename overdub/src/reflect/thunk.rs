@@ -21,8 +21,8 @@ pub(crate) type Thunk = dyn Fn(&mut Call<'_, '_>) -> Option<()> + Send + Sync;
 pub(crate) struct Terms {
     /// For each operand, whether the callee could keep a reference in it for ever.
     pub may_be_kept: Vec<bool>,
-    /// What stands for the receiver if the method takes it, where the receiver is wanted back.
-    pub absent_receiver: Option<Vec<Datum>>,
+    /// Whether the method changes its receiver, which is therefore given back.
+    pub changes_receiver: bool,
     /// The message of an `unwrap` or `expect`, unless it is the first operand.
     pub message: Option<String>,
 }
@@ -59,12 +59,11 @@ impl Call<'_, '_> {
         T::read(&mut self.reader)
     }
 
-    pub(super) fn give_receiver<T: Crosses + ?Sized>(&mut self, receiver: Option<&mut T>) {
-        match (&self.terms.absent_receiver, receiver) {
-            (Some(_), Some(receiver)) => T::give(receiver, self),
-            (Some(absent), None) => self.results.extend_from_slice(absent),
-            (None, _) => {}
+    pub(super) fn give_receiver<T: Crosses + ?Sized>(&mut self, receiver: Option<&mut T>) -> Option<()> {
+        if self.terms.changes_receiver {
+            T::give(receiver?, self);
         }
+        Some(())
     }
 
     pub fn answer(&mut self, mut result: impl Reflect) -> Option<()> {

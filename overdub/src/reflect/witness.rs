@@ -2,7 +2,7 @@
 #![allow(missing_docs)]
 
 use std::any::{TypeId, type_name};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -152,8 +152,7 @@ impl<T: Crosses + ?Sized> Open<T> {
     pub fn give_receiver(self, call: &mut Call<'_, '_>, receiver: Receiver<T>) -> Option<()> {
         // SAFETY: the thunk still owns the box, and nothing borrows it any more.
         let receiver = receiver.0.map(|receiver| unsafe { &mut **receiver });
-        call.give_receiver(receiver);
-        Some(())
+        call.give_receiver(receiver)
     }
 }
 
@@ -213,6 +212,29 @@ pub fn once<R, F: FnOnce(&mut Call<'_, '_>) -> Option<R>>(method: F) -> F {
 
 /// In dead code, makes two types the same but for lifetimes.
 pub fn tie<T>(_: Slot<T>, _: Slot<T>) {}
+
+/// An empty slice that notes whether it is borrowed mutably. rustc does that just if a method that is called on an
+/// element takes `&mut self`, and the call itself is dead code after an index that returns.
+pub struct Watched<'a, T: ?Sized>(&'a mut bool, [Box<T>; 0]);
+
+pub fn watched<T: ?Sized>(_: Slot<T>, is_changed: &mut bool) -> Watched<'_, T> {
+    Watched(is_changed, [])
+}
+
+impl<T: ?Sized> std::ops::Deref for Watched<'_, T> {
+    type Target = [Box<T>];
+
+    fn deref(&self) -> &[Box<T>] {
+        &self.1
+    }
+}
+
+impl<T: ?Sized> std::ops::DerefMut for Watched<'_, T> {
+    fn deref_mut(&mut self) -> &mut [Box<T>] {
+        *self.0 = true;
+        &mut self.1
+    }
+}
 
 /// What a decoy method returns. Lookup on a reference finds a decoy after the methods of other traits, and before those
 /// of the referent.
@@ -299,6 +321,8 @@ pub(crate) struct Probed {
 pub struct Witness {
     pub(crate) slots: Vec<Probed>,
     pub(crate) thunks: HashMap<usize, Arc<Thunk>>,
+    /// The sites of the methods that borrow their receiver mutably.
+    pub(crate) changing: HashSet<usize>,
 }
 
 impl Witness {
@@ -335,6 +359,12 @@ impl Witness {
 
     pub fn thunk(&mut self, site: usize, thunk: impl Fn(&mut Call<'_, '_>) -> Option<()> + Send + Sync + 'static) {
         self.thunks.insert(site, Arc::new(thunk));
+    }
+
+    pub fn watch(&mut self, site: usize, call: impl FnOnce(&mut bool)) {
+        let mut is_changed = false;
+        call(&mut is_changed);
+        self.changing.extend(is_changed.then_some(site));
     }
 
     pub fn operator(&mut self, site: usize, thunk: Option<fn(&mut Call<'_, '_>) -> Option<()>>) {

@@ -1,6 +1,7 @@
 //! One test for each row of the tables in `docs/subset.md`, named after it.
 #![allow(clippy::all, reason = "the forms are under test, whether or not they are good style")]
 
+mod borrows;
 mod calls;
 mod control;
 mod data;

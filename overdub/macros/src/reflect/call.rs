@@ -162,7 +162,7 @@ impl Reflector<'_> {
         let (name_span, has_turbofish) = (between(method.span(), call.paren_token.span.join()), turbofish.is_some());
         let kind = quote!(Method(&Method {
             receiver: #receiver, name: #name, name_span: #name_span, arguments: &[#(#nodes),*],
-            has_turbofish: #has_turbofish, site: #site, returns_receiver: #returns_receiver, failure: #failure,
+            has_turbofish: #has_turbofish, site: #site, failure: #failure,
             decoy: #decoy, namesakes: #namesakes,
         }));
         Ok(Part { kind, ..part })
@@ -202,7 +202,17 @@ impl Reflector<'_> {
             let made = made(quote!(#held));
             quote!(let mut #held = #receiver_gate.take(#io)?; let #run = #made; #result_gate.give(#io, #run))
         };
-        self.thunk([receiver, result].into_iter().chain(arguments.iter().copied()), quote!(#ties #body))
+        let site = self.thunk([receiver, result].into_iter().chain(arguments.iter().copied()), quote!(#ties #body));
+        if returns_receiver {
+            let (witness, [receiver, result]) = (local("witness"), [receiver, result].map(slot_name));
+            let arguments = arguments.iter().map(|&slot| slot_name(slot));
+            self.records.push(quote!(#witness.watch(#site, |#address| {
+                let mut #held = #private::watched(#receiver, #address);
+                let _ = #private::probe(#result, (*(*#held)[::core::convert::identity::<::core::primitive::usize>(return)])
+                    .#method #turbofish(#((#private::value_of(#arguments),).0),*));
+            });));
+        }
+        site
     }
 
     /// The slot that tells whether, on a reference, a trait's method comes before the referent's own.

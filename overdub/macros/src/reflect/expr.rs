@@ -138,7 +138,7 @@ impl Reflector<'_> {
                 })
             }
             Expr::Index(index) => {
-                let ((base, base_node), inner) = (self.base(&index.expr, true)?, self.expr(&index.index)?);
+                let ((base, base_node), inner) = (self.base(&index.expr, true)?, self.typed(&index.index)?);
                 let (witness, node, brackets) = (&inner.witness, inner.node(), index.bracket_token.span.join());
                 let brackets = between(brackets, brackets);
                 Ok(Part::place(quote!(#base[#witness]), quote!(Index(#base_node, #node, #brackets))))

@@ -194,12 +194,12 @@ fn reflect(function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, Tok
                 (Pat::Ident(syn::PatIdent { attrs, by_ref: None, mutability, ident, subpat: None }), ty)
             }
         };
-        let is_short_borrow = matches!(&ty, Type::Reference(reference) if reference.lifetime.is_none());
+        let elided = elided_references(&ty);
         let (bound, slot, span) = (reflector.bind(&pattern, false)?, reflector.slot(), position(input));
         let (witness, node, probes, name) = (&bound.witness, &bound.node, bound.probes.all(), slot_name(slot));
         parameters
             .push(quote!(let _: #ty = #private::value_of(#name); let #witness: #ty = #private::conjure(); #probes));
-        nodes.push(quote!(Param { pattern: #node, slot: #slot, span: #span, is_short_borrow: #is_short_borrow }));
+        nodes.push(quote!(Param { pattern: #node, slot: #slot, span: #span, elided_references: #elided }));
     }
     let (items, body) = reflector.body(function, body)?;
     let (result, result_name) = (result_type(&signature.output), slot_name(result_slot));
@@ -214,10 +214,27 @@ fn reflect(function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, Tok
     let describe = reflector.describe(quote! {
         let _ = || -> #result { #private::dead(); #result_probe #(#parameters)* #witness };
     });
-    let variables = reflector.variables.iter().map(|scope::Variable { name, slot, .. }| quote!(Variable(#name, #slot)));
-    let tree =
-        quote!(Function { params: &[#(#nodes),*], result: #result_slot, variables: &[#(#variables),*], body: #node });
+    let variables = reflector
+        .variables
+        .iter()
+        .map(|scope::Variable { name, slot, is_mutable, .. }| quote!(Variable(#name, #slot, #is_mutable)));
+    let elided = if let syn::ReturnType::Type(_, ty) = &signature.output { elided_references(ty) } else { 0 };
+    let tree = quote!(Function { params: &[#(#nodes),*], result: #result_slot, elided_references: #elided,
+        variables: &[#(#variables),*], body: #node });
     Ok((quote!(#items #describe), tree))
+}
+
+fn elided_references(ty: &Type) -> usize {
+    struct Counter(usize);
+    impl Visit<'_> for Counter {
+        fn visit_type_reference(&mut self, reference: &syn::TypeReference) {
+            self.0 += usize::from(reference.lifetime.is_none());
+            visit::visit_type_reference(self, reference);
+        }
+    }
+    let mut counter = Counter(0);
+    counter.visit_type(ty);
+    counter.0
 }
 
 /// Whether the user's crate checks for overflow.

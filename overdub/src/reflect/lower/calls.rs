@@ -87,6 +87,7 @@ impl Lowerer<'_, '_> {
         let (params, result) = (function.params()?, function.result()?);
         // A reference that the callee gives out would point into its own copy.
         let gives_references = function.gives_references()?;
+        let origin = Val::tuple(arguments.iter().cloned()).origin();
         let (mut values, mut copied, mut copies) = (Vec::new(), Vec::new(), Vec::new());
         for (place, (argument, ty)) in arguments.into_iter().zip(params).enumerate() {
             let argument = self.coerce(argument, ty)?;
@@ -111,7 +112,12 @@ impl Lowerer<'_, '_> {
         if *result == Ty::Never {
             return Err(Stop::Failed);
         }
-        let result = self.unflatten(result, Form::Owned, &mut results);
+        let is_tied = function.tree.elided_references == result.reference_count();
+        let result = self.unflatten(result, Form::Owned, &mut results).with_origin(if is_tied {
+            origin
+        } else {
+            Origin::Lasting
+        });
         for (target, ty) in copies {
             self.write(&target, self.unflatten(ty, Form::Owned, &mut results))?;
         }

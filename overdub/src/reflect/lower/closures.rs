@@ -51,6 +51,11 @@ impl Lowerer<'_, '_> {
         Ok(result)
     }
 
+    /// Calls a closure or function for the last time.
+    pub(super) fn apply_once(&mut self, callee: &Val, arguments: impl Into<Vec<Val>>) -> Lowered {
+        self.call_value(callee, arguments.into()).map(|called| called.0)
+    }
+
     /// The result, and the callee as the call leaves it.
     fn call_value(&mut self, callee: &Val, arguments: Vec<Val>) -> Lowered<(Val, Val)> {
         let (closure, made_in) = match callee.tag() {
@@ -81,6 +86,7 @@ impl Lowerer<'_, '_> {
             for (&cell, capture) in cells.iter().zip(callee.children()) {
                 lowerer.declare(cell, capture.clone(), lowerer.scopes.len() - 1)?;
             }
+            let declared: Vec<Val> = cells.iter().map(|&cell| lowerer.get(cell)).collect();
             let result = lowerer.body(closure.target, |lowerer| {
                 closure
                     .params
@@ -89,7 +95,11 @@ impl Lowerer<'_, '_> {
                     .try_for_each(|(pattern, argument)| lowerer.bind_value(pattern, argument))?;
                 lowerer.expr(closure.body)
             })?;
-            let captures = cells.iter().take(callee.children().len()).map(|&cell| lowerer.extract(&Place::cell(cell)));
+            let captures = cells.iter().zip(callee.children()).zip(declared).map(|((&cell, capture), declared)| {
+                // A capture in memory was copied there, and only one that is `mut` can have changed.
+                let is_unchanged = declared != *capture && !capture.needs_drop() && !lowerer.is_mutable(cell);
+                if is_unchanged { Ok(capture.clone()) } else { lowerer.extract(&Place::cell(cell)) }
+            });
             Ok((result, callee.with_children(captures.collect::<Lowered<Vec<_>>>()?)))
         });
         self.frame = outer_frame;

@@ -45,7 +45,7 @@ impl<'a> Lowerer<'a, '_> {
     pub(super) fn expr(&mut self, node: Node) -> Lowered {
         self.inside(node, |lowerer| {
             if is_place(node) {
-                return lowerer.named_place(node).and_then(|place| lowerer.read(&place));
+                return lowerer.named_place(node, Access::Shared).and_then(|place| lowerer.read(&place));
             }
             let value = lowerer.computed(node)?;
             // This also checks the translation against rustc's types.
@@ -57,8 +57,13 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub(super) fn place(&mut self, node: Node) -> Lowered<Place> {
+        self.place_for(node, Access::Shared)
+    }
+
+    /// The place that `node` is. `access` chooses between an annotated `index` and `index_mut`.
+    pub(super) fn place_for(&mut self, node: Node, access: Access) -> Lowered<Place> {
         if is_place(node) {
-            return self.inside(node, |lowerer| lowerer.named_place(node));
+            return self.inside(node, |lowerer| lowerer.named_place(node, access));
         }
         let value = self.expr(node)?;
         self.inside(node, |lowerer| lowerer.hold(value))
@@ -77,7 +82,7 @@ impl<'a> Lowerer<'a, '_> {
         node.1.map_or_else(|| Err(self.refuse("a closure in this place", "call it here instead")), |slot| self.ty(slot))
     }
 
-    fn named_place(&mut self, node: Node) -> Lowered<Place> {
+    fn named_place(&mut self, node: Node, access: Access) -> Lowered<Place> {
         let slots = &self.request.function.witness.slots;
         match node.2 {
             Kind::Variable(variable) => Ok(Place::cell(Cell::Variable(self.frame, variable))),
@@ -92,10 +97,10 @@ impl<'a> Lowerer<'a, '_> {
             }
             Kind::Deref(operand) => self.place(operand).and_then(|place| self.deref(&place)),
             Kind::Field(base, name) => {
-                let (place, _) = self.place(base).and_then(|place| self.through_references(place))?;
+                let (place, _) = self.place_for(base, access).and_then(|place| self.through_references(place))?;
                 self.field(&place, name)
             }
-            Kind::Index(base, index, brackets) => self.index(base, index, brackets),
+            Kind::Index(base, index, brackets) => self.index(base, index, brackets, access),
             _ => unreachable!("it is a place"),
         }
     }
@@ -136,8 +141,18 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    fn index(&mut self, base: Node, index: Node, brackets: Span) -> Lowered<Place> {
-        let (place, _) = self.place(base).and_then(|place| self.through_references(place))?;
+    fn index(&mut self, base: Node, index: Node, brackets: Span, access: Access) -> Lowered<Place> {
+        let (place, _) = self.place_for(base, access).and_then(|place| self.through_references(place))?;
+        if let Some(whole @ Ty::Record(..)) = self.known_ty(base.1).map(Ty::referent) {
+            let (of_trait, method) =
+                if access == Access::Shared { ("Index", "index") } else { ("IndexMut", "index_mut") };
+            let types = [&Ty::Ref(access, whole.clone().into()), self.node_ty(index)?];
+            let refuse = || self.refuse("indexing this type", &format!("put #[overdub] on its impl of `{of_trait}`"));
+            let instance = self.annotated_impl(of_trait, method, &types, None).ok_or_else(refuse)?;
+            let arguments = vec![self.borrow(&place, access)?, self.expr(index)?];
+            let reference = self.call_annotated(instance, arguments)?;
+            return self.target(&reference).ok_or_else(|| self.unreachable());
+        }
         let (place, index) = (self.checked_array(place)?, self.expr(index)?);
         // rustc reports a failure in a call of `Index` at the brackets.
         if index.tag().is_some() || matches!(self.known_ty(base.1).map(Ty::referent), Some(Ty::Vec(_))) {
@@ -166,7 +181,8 @@ impl<'a> Lowerer<'a, '_> {
             Kind::Literal(ref number, slot, is_under_cast) => self.literal(number, slot, is_under_cast),
             Kind::Unary(operator, operand, site) => self.unary(operator, operand, site, node),
             Kind::Borrow(is_mutable, operand) => {
-                let mut place = self.place(operand)?;
+                let access = if is_mutable { Access::Mutable } else { Access::Shared };
+                let mut place = self.place_for(operand, access)?;
                 let wants_slice =
                     matches!(self.known_ty(node.1), Some(Ty::Ref(_, referent)) if matches!(**referent, Ty::Slice(_)));
                 if wants_slice && !self.peek(&place)?.is_reference() {
@@ -175,7 +191,7 @@ impl<'a> Lowerer<'a, '_> {
                     }
                     place = self.slice(&place)?;
                 }
-                self.borrow(&place, if is_mutable { Access::Mutable } else { Access::Shared })
+                self.borrow(&place, access)
             }
             Kind::Binary(left, operator, right, site) => self.binary(left, operator, right, site, node),
             Kind::Logic(left, is_or, right) => {
@@ -333,7 +349,7 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn assign(&mut self, target: Node, value: Node) -> Lowered<()> {
-        let (value, place) = (self.expr(value)?, self.place(target)?);
+        let (value, place) = (self.expr(value)?, self.place_for(target, Access::Mutable)?);
         let value = if let Some(ty) = self.known_ty(target.1) { self.coerce(value, ty)? } else { value };
         // A closure can go on using a variable's old value only if it moved that, or borrowed through it.
         if let (Place::Cell(cell, _), Some(_)) = (&place, value.tag()) {
@@ -370,6 +386,7 @@ impl<'a> Lowerer<'a, '_> {
             }
             (Ty::Vec(element), Some(len)) => {
                 self.check_derived_clone(element)?;
+                self.check_capacity(element, len);
                 vec_of(element, self.ir.emit(Op::Alloc(self.packed(&item, element)?, len.id())))
             }
             _ => return Err(self.refuse("this collection", "use an array or a `Vec`")),

@@ -1,9 +1,6 @@
 //! Host calls: whatever has no IR runs in a thunk that rustc compiled.
 
-use overdub_ir::{
-    self as ir, Access, Array, Datum, Effects, Error, ErrorKind, Expr, Host, HostValue, Literal, Op, Signature, Type,
-    Value,
-};
+use overdub_ir::{self as ir, Access, Datum, Effects, Error, ErrorKind, Expr, Host, Op, Signature, Type, Value};
 
 use super::place::Place;
 use super::value::{Origin, Tag, Val};
@@ -27,17 +24,6 @@ pub(super) struct Receiver<'t> {
     pub ty: &'t Ty,
     /// Where to put it back, if the method may change it.
     pub home: Option<Place>,
-}
-
-fn blank(ty: &Type) -> Datum {
-    match (ty.as_scalar(), ty.element()) {
-        (Some(scalar), _) => Datum::Scalar(Literal::from_bits(scalar, 0)),
-        (_, Some(element)) => {
-            let of_scalars = element.as_scalar().map(|scalar| Array::from_bits(scalar, [].into_iter()));
-            of_scalars.or_else(|| Array::from_bytes(element, &[])).map_or(false.into(), Datum::Array)
-        }
-        _ => Datum::Host(HostValue::new(())),
-    }
 }
 
 /// Whether a `&mut` in `ty` can be written through, other than the one that `ty` is.
@@ -118,9 +104,7 @@ impl<'a> Lowerer<'a, '_> {
         for ty in call.result.into_iter().chain(changed.iter().map(|changed| changed.1)) {
             types.extend(self.flat_types(ty, Form::Owned)?);
         }
-        if let Some((_, ty)) = home {
-            terms.absent_receiver = Some(self.flat_types(ty, Form::Owned)?.iter().map(blank).collect());
-        }
+        terms.changes_receiver = home.is_some();
         // Borrowed elements come back as copies, which last until the outermost call ends.
         let returned = types
             .iter()
@@ -153,11 +137,9 @@ impl<'a> Lowerer<'a, '_> {
     /// Whether a reference in `value` may be `'static` in the native function. Its copy is then kept for ever, which is
     /// bounded for constants, and for strings by their count.
     fn may_be_static(&self, value: &Val, callee: &str) -> Lowered<bool> {
-        let is_constant = || self.is_constant(value);
-        let has = |origin| value.has(&|part| part.tag() == Some(&Tag::Shared(origin)));
         let is_text = |part: &Val| part.child(0).tag() == Some(&Tag::Host(HostTy::TEXT));
-        let is_kept = has(Origin::Lasting) || (has(Origin::Temporary) && is_constant());
-        if is_kept && !is_constant() && value.has(&|part| part.is_reference() && !is_text(part)) {
+        let is_kept = value.origin() == Origin::Lasting;
+        if is_kept && !self.is_constant(value) && value.has(&|part| part.is_reference() && !is_text(part)) {
             let remedy = "copy the value into a variable, and pass a reference to that";
             return Err(
                 self.refuse(format!("a host call of `{callee}` with a reference that may be `'static`"), remedy)

@@ -164,6 +164,14 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
+    /// Fails as `Vec` does if `len` elements could never be allocated.
+    pub(super) fn check_capacity(&self, element: &Ty, len: Expr<'a>) {
+        let most = i128::from(i64::MAX) / i128::from(element.stored().size());
+        if self.ir.literal(len.id()).is_none_or(|len| i128::from(len.bits()) > most) {
+            self.assert(len.le(most), "capacity overflow");
+        }
+    }
+
     /// A buffer of zeros.
     pub(super) fn allocate(&self, element: &Ty, len: Expr<'a>) -> Expr<'a> {
         self.ir.emit(Op::Alloc(self.placeholder(element.stored()), len.id()))

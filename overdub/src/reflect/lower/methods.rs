@@ -9,9 +9,9 @@ use std::any::TypeId;
 use overdub_ir::{Access, Effects};
 
 use super::host::{HostCall, Receiver};
-use super::library::{is_text_method, may_be_std_method};
-use super::place::{Place, Step};
-use super::value::{Tag, Val};
+use super::library::{is_among, is_text_method, may_be_std_method};
+use super::place::Place;
+use super::value::Tag;
 use super::{Lowered, Lowerer, Typed};
 use crate::data::ty::{HostTy, Shape, Ty};
 use crate::reflect::names::{Name, without_arguments};
@@ -22,6 +22,9 @@ use crate::reflect::witness::{Nature, Unshadowed};
 /// The methods of std's traits that many types have, and that take `self` by value or apply to references.
 const OF_STD_TRAITS: &str =
     "min max clamp into try_into into_iter add sub mul div rem neg not bitand bitor bitxor shl shr";
+
+/// Methods of std's scalars and slices that keep no reference.
+const ONLY_READING: &str = "to_string to_owned binary_search starts_with ends_with is_sorted try_into cmp partial_cmp";
 
 /// A method call whose receiver has been evaluated.
 pub(super) struct Call {
@@ -75,7 +78,8 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn method(&mut self, method: &'static Method, node: Node) -> Lowered {
-        let mut receiver = self.place(method.receiver)?;
+        let access = if self.changes_receiver(method) { Access::Mutable } else { Access::Shared };
+        let mut receiver = self.place_for(method.receiver, access)?;
         // A scalar is read at once, which checks its bounds.
         if !matches!(self.known_ty(method.receiver.1), Some(Ty::Scalar(..))) {
             receiver = self.checked(receiver)?;
@@ -145,8 +149,7 @@ impl Lowerer<'_, '_> {
                 && !is_hidden
                 && (is_exact || call.layers.is_empty() || self.is_unshadowed(call) || method.decoy.is_none())
         } else {
-            let may_be_derived =
-                OF_STD_TRAITS.split(' ').any(|name| name == method.name) && call.result != Some(&Ty::tuple(Vec::new()));
+            let may_be_derived = is_among(OF_STD_TRAITS, method.name) && call.result != Some(&Ty::tuple(Vec::new()));
             let has_rival_at_home = self
                 .rivals(call, instance.definition.namesakes.unwrap_or_default())
                 .iter()
@@ -181,28 +184,23 @@ impl Lowerer<'_, '_> {
             self.request.function.witness.slots[method.receiver.1.expect("receivers are probed")].name,
         );
         let name = format!("{}::{}", owner.rsplit([':', '&', ' ']).next().unwrap_or_default(), method.name);
-        let is_std = matches!(ty.referent(), Ty::Host(HostTy::TEXT))
-            && self.rivals(&call, method.namesakes).is_empty()
-            && call.nature == Nature::Concrete;
-        let is_std = is_std && is_text_method(method.name);
+        let is_plainly_std = self.rivals(&call, method.namesakes).is_empty()
+            && call.nature == Nature::Concrete
+            && !matches!(ty.referent(), Ty::Record(..));
+        let is_std = is_plainly_std && *ty.referent() == Ty::Host(HostTy::TEXT) && is_text_method(method.name);
         let effects = if is_std { Effects::READ | Effects::TRAP } else { Self::effects_of(self.marked_effect(&call)) };
-        // By value the receiver is read before the arguments. A `&mut` to it starts after them, and sees the same.
-        let early = self.snapshot(&before)?;
+        // A `&mut` to the receiver starts after the arguments. Any other use of it comes before them.
+        let home = (self.changes_receiver(method) && call.layers.is_empty()).then_some(call.receiver.clone());
+        let early = if before.is_reference() { before } else { self.observe(&call.receiver)? };
         let arguments = self.exprs(method.arguments)?;
-        let is_unchanged = self.snapshot_is_current(&call.receiver, &before)?;
-        let may_change = method.returns_receiver
-            && call.layers.is_empty()
-            && call.receiver.access() == Access::Mutable
-            && is_unchanged;
-        let value = if before.is_reference() { before } else { early };
-        let receiver = Receiver { value, ty, home: may_change.then_some(call.receiver) };
-        let call = HostCall { name, site: method.site, effects, result: Some(result), may_keep: !is_std };
-        self.call_host_on(call, Some(receiver), arguments, method.arguments)
+        let value = home.as_ref().map_or(Ok(early), |home| self.observe(home))?;
+        let may_keep = !is_std && !(is_plainly_std && is_among(ONLY_READING, method.name));
+        let call = HostCall { name, site: method.site, effects, result: Some(result), may_keep };
+        self.call_host_on(call, Some(Receiver { value, ty, home }), arguments, method.arguments)
     }
 
-    fn snapshot_is_current(&mut self, place: &Place, before: &Val) -> Lowered<bool> {
-        Ok(matches!(place, Place::Cell(_, steps) if steps.iter().any(|step| matches!(step, Step::At(_))))
-            || self.peek(place)? == *before)
+    fn changes_receiver(&self, method: &Method) -> bool {
+        method.site.is_some_and(|site| self.request.function.witness.changing.contains(&site))
     }
 
     /// The method, if it is marked as an effect and nothing else of its name could be meant.

@@ -135,7 +135,8 @@ impl<'a> Lowerer<'a, '_> {
                 }
                 None => self.unflatten(ty, Form::Owned, &mut values),
             };
-            arguments.push(if param.is_short_borrow { argument.with_origin(Origin::Short) } else { argument });
+            let is_short = param.elided_references == ty.reference_count();
+            arguments.push(if is_short { argument.with_origin(Origin::Short) } else { argument });
         }
         let result_ty = function.result()?;
         let result = self.body(0, |lowerer| {

@@ -121,9 +121,9 @@ impl<'a> Lowerer<'a, '_> {
         // On two scalars the right side comes first. Anything else is a call, whose receiver does.
         let (place, value) = if let (Ty::Scalar(..), Ty::Scalar(..), true) = (target_ty, value_ty, is_concrete) {
             let value = self.expr(value)?;
-            (self.place(target)?, value)
+            (self.place_for(target, Access::Mutable)?, value)
         } else {
-            (self.scrutinee(target)?, self.expr(value)?)
+            (self.place_for(target, Access::Mutable).and_then(|place| self.checked(place))?, self.expr(value)?)
         };
         let old = self.observe(&place)?;
         if let Some(result) = self.arithmetic(op, &[old, value.clone()])? {

@@ -71,7 +71,9 @@ impl<'a> Lowerer<'a, '_> {
         if value.needs_drop() {
             self.temporary(value)
         } else {
-            Ok(Place::fixed(value, Access::Mutable, Origin::Temporary))
+            // rustc promotes a constant that is borrowed.
+            let origin = if self.is_constant(&value) { Origin::Lasting } else { Origin::Short };
+            Ok(Place::fixed(value, Access::Mutable, origin))
         }
     }
 
@@ -303,6 +305,7 @@ impl<'a> Lowerer<'a, '_> {
         if access == Access::Shared {
             return Ok(Tag::Shared(place.origin()).of([self.observe(place)?]));
         }
+        self.check_writable(place)?;
         let place = self.checked(place.clone())?;
         let value = self.peek(&place)?;
         match place {
@@ -315,6 +318,14 @@ impl<'a> Lowerer<'a, '_> {
                     .filter_map(|step| if let Step::At(index) = step { Some(Val::Leaf(*index)) } else { None });
                 Ok(Tag::Pointer(cell, children.collect()).of(indices))
             }
+        }
+    }
+
+    /// rustc would copy a constant here, or call `index_mut` where lowering has called `index`.
+    fn check_writable(&self, place: &Place) -> Lowered<()> {
+        match place.access() {
+            Access::Mutable => Ok(()),
+            Access::Shared => Err(self.refuse("changing this", "first put it in a variable, or bind a `&mut` to it")),
         }
     }
 
@@ -371,10 +382,14 @@ impl<'a> Lowerer<'a, '_> {
 
     /// Drops what `place` holds, and gives it `value`.
     pub(super) fn write(&mut self, place: &Place, value: impl Into<Val>) -> Lowered<()> {
+        self.check_writable(place)?;
         let (old, value) = (self.peek(place)?, value.into());
         let Place::Cell(cell, _) = place else {
             return self.accessing(place, |lowerer| lowerer.overwrite(&old, value, false)).map(drop);
         };
+        if old.needs_drop() || old.has(&Val::is_reference) {
+            self.spend_closures(*cell);
+        }
         self.name(*cell, &value);
         let new = self.overwrite(&old, value, !self.captured.contains(cell))?;
         self.put(place, &new)

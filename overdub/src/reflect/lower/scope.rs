@@ -55,6 +55,10 @@ impl Lowerer<'_, '_> {
         }
     }
 
+    pub(super) fn is_mutable(&self, cell: Cell) -> bool {
+        !matches!(cell, Cell::Variable(_, variable) if !self.request.function.tree.variables[variable].2)
+    }
+
     pub(super) fn cell_ty(&self, cell: Cell) -> Option<&'static Ty> {
         let tree = self.request.function.tree;
         match cell {
@@ -133,7 +137,9 @@ impl Lowerer<'_, '_> {
 
     /// Starts the function again with these cells in memory, unless they are there already.
     pub(super) fn spill(&self, Clash(mut cells): Clash) -> Stop {
-        cells.retain(|cell| !self.spilled.contains(cell));
+        // A reference into the function's own copy of a parameter would outlive that.
+        let may_escape = self.request.function.gives_references().unwrap_or(true);
+        cells.retain(|cell| !self.spilled.contains(cell) && !(may_escape && matches!(cell, Cell::Parameter(_))));
         if !cells.is_empty() {
             return Stop::Spill(cells);
         }

@@ -73,8 +73,7 @@ pub(super) enum Holds {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Origin {
     Short,
-    /// It is `'static` if its referent is constant.
-    Temporary,
+
     Lasting,
 }
 
@@ -170,8 +169,20 @@ impl Val {
         Ok(self.with_children(self.children().iter().map(change).collect::<Result<Vec<_>, E>>()?))
     }
 
-    pub fn with_origin(self, origin: Origin) -> Val {
-        if let Some(Tag::Shared(_)) = self.tag() { Tag::Shared(origin).of([self.child(0)]) } else { self }
+    /// The tree with every `&` in it lasting as long as `origin` says.
+    pub fn with_origin(&self, origin: Origin) -> Val {
+        let children = self.children().iter().map(|child| child.with_origin(origin));
+        if let Some(Tag::Shared(_)) = self.tag() {
+            Tag::Shared(origin).of(children)
+        } else {
+            self.with_children(children)
+        }
+    }
+
+    /// How long the longest-lived `&` in the tree may last.
+    pub fn origin(&self) -> Origin {
+        let own = if let Some(&Tag::Shared(origin)) = self.tag() { origin } else { Origin::Short };
+        self.children().iter().map(Val::origin).fold(own, Origin::max)
     }
 
     /// Whether this node or one in it `is_wanted`.

@@ -146,6 +146,19 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn reversed(&mut self, iterator: &Val) -> Lowered {
+        match (adaptor(iterator), self.rebased(&iterator.child(0))?) {
+            // From the back, the skipped items are never made.
+            (Some(Adaptor::Skip), Some((len, items))) => {
+                let skipped = len.min(self.part(iterator, 1)?);
+                let rest = Tag::Items(Items::From).of([items, skipped.into()]);
+                return self.adapt("rev", self.counted(self.wrapping(|| len - skipped), rest), &[]);
+            }
+            (Some(Adaptor::Chain), _) if iterator.child(2) == self.truth(false).into() => {
+                let [first, second] = [1, 0].map(|part| self.adapt("rev", iterator.child(part), &[]));
+                return self.adapt("chain", first?, &[second?]);
+            }
+            _ => {}
+        }
         if let Some(Adaptor::Map | Adaptor::Copied | Adaptor::Filter | Adaptor::FilterMap) = adaptor(iterator) {
             return self.adapt("rev", iterator.child(0), &[]).map(|inner| iterator.with_child(0, inner));
         }

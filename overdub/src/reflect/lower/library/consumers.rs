@@ -4,7 +4,7 @@ use overdub_ir::{Expr, Literal, Scalar, ScalarOp};
 
 use super::super::methods::Call;
 use super::super::place::Place;
-use super::super::value::{Tag, Val};
+use super::super::value::{Origin, Tag, Val};
 use super::super::{Lowered, Lowerer};
 use super::adaptors::ADAPTORS;
 use super::is_among;
@@ -36,9 +36,6 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             (_, nodes) => self.exprs(nodes)?,
         };
         Ok(Some(match (name, &arguments[..]) {
-            ("cloned", _) if self.has_own_clone(&iterator) => {
-                return Err(self.refuse("`cloned` on a type with its own `Clone`", "derive `Clone`"));
-            }
             _ if is_among(ADAPTORS, name) => self.adapt(name, iterator, &arguments)?,
             _ if is_by_value => self.consume(call, iterator, &arguments)?,
             ("clone", []) if !iterator.needs_drop() => iterator,
@@ -65,13 +62,6 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             }
             _ => return Err(self.refuse(format!("`{name}` on this iterator"), "write a `for` loop")),
         }))
-    }
-
-    fn has_own_clone(&self, iterator: &Val) -> bool {
-        iterator.has(&|part| match part.tag() {
-            Some(Tag::Elements(element, _) | Tag::Array(element)) => !Self::derives(element, "Clone"),
-            _ => false,
-        })
     }
 
     /// Whether `test` holds for any item.
@@ -227,7 +217,9 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             [self.truth(false), self.ir.emit_literal(Literal::from_int(ty, if is_min { range.1 } else { range.0 }))]
                 .map(Val::from),
         );
+        let mut origin = Origin::Short;
         let found = self.fold(iterator, initial, &mut |lowerer, so_far, item| {
+            origin = origin.max(item.origin());
             let (best, item) = (lowerer.part(&so_far, 1)?, lowerer.leaf(item.referent())?);
             let has_any = if is_counted.is_some() {
                 so_far.child(0)
@@ -236,8 +228,7 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             };
             Ok(Val::tuple([has_any, if is_min { best.min(item) } else { best.max(item) }.into()]))
         })?;
-        let best = (0..reference_depth)
-            .fold(found.child(1), |value, _| Tag::Shared(super::super::value::Origin::Lasting).of([value]));
+        let best = (0..reference_depth).fold(found.child(1), |value, _| Tag::Shared(origin).of([value]));
         Ok(self.option(is_counted.map_or_else(|| self.part(&found, 0), Ok)?, best))
     }
 

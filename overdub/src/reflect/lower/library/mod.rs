@@ -30,7 +30,7 @@ pub(super) fn is_text_method(name: &str) -> bool {
     is_among(names, name)
 }
 
-fn is_among(names: &str, name: &str) -> bool {
+pub(super) fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|known| known == name)
 }
 
@@ -142,7 +142,11 @@ impl Lowerer<'_, '_> {
             }
             ("core::hint::black_box" | "core::convert::identity", [value], _) => value.clone(),
             ("core::default::Default::default", [], Some(ty)) => return Ok(self.default(ty)),
-            ("alloc::vec::Vec::new" | "alloc::vec::Vec::with_capacity", _, Some(ty)) => return Ok(self.default(ty)),
+            ("alloc::vec::Vec::with_capacity", [len], Some(ty @ Ty::Vec(element))) => {
+                self.check_capacity(element, self.leaf(len)?);
+                return Ok(self.default(ty));
+            }
+            ("alloc::vec::Vec::new", _, Some(ty)) => return Ok(self.default(ty)),
             ("core::cmp::min" | "core::cmp::max", [Val::Leaf(_), Val::Leaf(_)], _) => {
                 return self.arithmetic(if name.function == "min" { ScalarOp::Min } else { ScalarOp::Max }, arguments);
             }

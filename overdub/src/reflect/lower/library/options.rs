@@ -187,7 +187,7 @@ impl<'a> Lowerer<'a, '_> {
             ("reverse", _) => self.ordering(self.wrapping(|| -order)),
             ("then", [other]) => self.select(order.eq(0), other, value)?,
             ("then_with", [other]) => {
-                self.branch(order.eq(0), |lowerer| lowerer.apply(other, []), |_| Ok(value.clone()))?
+                self.branch(order.eq(0), |lowerer| lowerer.apply_once(other, []), |_| Ok(value.clone()))?
             }
             ("is_eq", _) => order.eq(0).into(),
             ("is_ne", _) => order.ne(0).into(),
@@ -286,9 +286,11 @@ impl<'a> Lowerer<'a, '_> {
             lowerer.drop(&first);
             Ok(match name {
                 "unwrap_or" | "unwrap_or_else" | "unwrap_or_default" => value.clone(),
-                "map" => lowerer.apply(&first, [value.clone()]).map(|mapped| lowerer.success(is_option, mapped))?,
+                "map" => {
+                    lowerer.apply_once(&first, [value.clone()]).map(|mapped| lowerer.success(is_option, mapped))?
+                }
                 "map_or" | "map_or_else" | "and_then" | "is_some_and" | "is_none_or" => {
-                    lowerer.apply(&last, [value.clone()])?
+                    lowerer.apply_once(&last, [value.clone()])?
                 }
                 "ok" => lowerer.some(value.clone()),
                 "err" => (lowerer.drop(&value), lowerer.none()).1,
@@ -309,12 +311,12 @@ impl<'a> Lowerer<'a, '_> {
             let given = if is_option { Vec::new() } else { vec![error.clone()] };
             Ok(match name {
                 "unwrap_or" | "unwrap_or_default" | "map_or" | "or" => (lowerer.drop(&error), first.clone()).1,
-                "unwrap_or_else" | "map_or_else" | "or_else" => lowerer.apply(&first, given)?,
-                "map_err" => lowerer.apply(&first, given).map(|error| lowerer.failure(false, error))?,
+                "unwrap_or_else" | "map_or_else" | "or_else" => lowerer.apply_once(&first, given)?,
+                "map_err" => lowerer.apply_once(&first, given).map(|error| lowerer.failure(false, error))?,
                 "ok" => (lowerer.drop(&error), lowerer.none()).1,
                 "err" => lowerer.some(error.clone()),
                 "ok_or" => lowerer.failure(false, first.clone()),
-                "ok_or_else" => lowerer.apply(&first, []).map(|error| lowerer.failure(false, error))?,
+                "ok_or_else" => lowerer.apply_once(&first, []).map(|error| lowerer.failure(false, error))?,
                 "is_some_and" | "is_none_or" => lowerer.truth(name == "is_none_or").into(),
                 _ => lowerer.failure(is_option, error.clone()),
             })
@@ -330,6 +332,12 @@ impl<'a> Lowerer<'a, '_> {
 
     pub(super) fn copy_referent(&mut self, reference: &Val) -> Lowered {
         let target = self.target(reference).ok_or_else(|| self.unreachable())?;
-        self.observe(&target).and_then(|value| self.duplicate(&value))
+        let value = self.observe(&target)?;
+        if value.has(&|part| part.shape().is_some_and(|shape| !shape.derives.contains(&"Clone"))) {
+            return Err(
+                self.refuse("copying a type that has its own `Clone`", "derive `Clone`, or write `map(|x| *x)`")
+            );
+        }
+        self.duplicate(&value)
     }
 }

@@ -100,7 +100,7 @@ impl<'a> Lowerer<'a, '_> {
             let (holds, [argument]) =
                 (self.read(&call.base).and_then(|holds| self.leaf(&holds))?, self.arguments(call)?);
             let then = |lowerer: &mut Self| {
-                let value = if name == "then" { lowerer.apply(&argument, [])? } else { argument.clone() };
+                let value = if name == "then" { lowerer.apply_once(&argument, [])? } else { argument.clone() };
                 Ok(lowerer.some(value))
             };
             return self.branch(holds, then, |lowerer| Ok((lowerer.drop(&argument), lowerer.none()).1)).map(Some);

@@ -76,7 +76,7 @@ impl<'a> Lowerer<'a, '_> {
             _ if is_among(READING, name) => Some(Access::Shared),
             _ if is_among(WRITING, name) || (is_vec && is_among(OF_VEC, name)) => Some(Access::Mutable),
             "into_iter" => call.layers.last().copied().or(is_slice.then_some(Access::Shared)),
-            "map" if matches!(ty, Ty::Array(..)) && !ty.is_long_array() => None,
+            "map" if matches!(ty, Ty::Array(..)) => None,
             _ => return Ok(None),
         };
         let is_inherent = is_slice
@@ -91,24 +91,15 @@ impl<'a> Lowerer<'a, '_> {
         if is_among(OF_VEC, name) {
             return self.vec_method(call).map(Some);
         }
+        if name == "map" {
+            return self.map_array(call).map(Some);
+        }
         let (place, arguments) = (&call.base, self.exprs(call.method.arguments)?);
         Ok(Some(match (name, &arguments[..]) {
             ("len", []) => self.len(place)?.into(),
             ("is_empty", []) => self.len(place)?.eq(0).into(),
             ("into_iter", []) if takes.is_none() => self.read(place).and_then(|items| self.into_iterator(items))?,
             ("iter" | "iter_mut" | "into_iter", []) => self.iterator_over(place, access)?,
-            ("map", [change]) => {
-                let items = self
-                    .read(place)?
-                    .children()
-                    .iter()
-                    .map(|item| self.apply(change, [item.clone()]))
-                    .collect::<Lowered<_>>()?;
-                self.collection(
-                    items,
-                    call.result.ok_or_else(|| self.refuse("an array of these", "use types with `Reflect`"))?,
-                )?
-            }
             ("get" | "get_mut", [range]) if range.tag().is_some() => {
                 let (whole, view, element) = self.whole(place, access)?;
                 let ([start, end], len) = (self.bounds(range, view)?, view.length());
@@ -150,6 +141,25 @@ impl<'a> Lowerer<'a, '_> {
             ("fill" | "reverse", _) => self.rearrange(place, arguments.first())?,
             _ => self.view_method(name, place, access, &arguments)?,
         }))
+    }
+
+    fn map_array(&mut self, call: &Call) -> Lowered {
+        let (array, [change]) = (self.read(&call.base)?, self.arguments(call)?);
+        let Some(ty @ Ty::Array(element, len)) = call.result else {
+            return Err(self.refuse("an array of these", "use types with `Reflect`"));
+        };
+        if let Some(Tag::Array(_)) = array.tag() {
+            let items = array.children().iter().map(|item| self.apply(&change, [item.clone()]));
+            return items.collect::<Lowered<_>>().and_then(|items| self.collection(items, ty));
+        }
+        if !element.is_storable() {
+            return Err(self.refuse("an array of these", "use elements that are made of scalars"));
+        }
+        let items = self.into_iterator(array).and_then(|items| self.adapt("map", items, &[change]))?;
+        let buffer = self.collect(items, element)?.child(0);
+        let array =
+            Tag::Buffer { element: (**element).clone(), holds: Holds::Array(*len), is_pinned: false }.of([buffer]);
+        if ty.is_long_array() { Ok(array) } else { self.temporary(array).and_then(|array| self.read(&array)) }
     }
 
     /// `fill`, or without a value `reverse`.
