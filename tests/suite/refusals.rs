@@ -37,11 +37,6 @@ macro_rules! double {
     };
 }
 
-#[overdub]
-fn first(x: &[f64]) -> &f64 {
-    &x[0]
-}
-
 /// Each case is a body over `x: &[f64]`, and its native result on `[2.0]`.
 macro_rules! cases {
     ($($x:ident $body:block => $expected:expr;)*) => {
@@ -71,7 +66,7 @@ fn each_refusal_points_at_its_cause() {
         x { x.iter().peekable().count() as f64 } => 1.0;
         x { x.iter().filter(|a| **a > 0.0).copied().map(unannotated).sum() } => 2.0;
         x { ('a'..='c').count() as f64 } => 3.0;
-        x { peek(first(x)) } => 2.0;
+        x { peek(if x[0] > 0.0 { &2.0 } else { &3.0 }) } => 2.0;
         x { println!("{:p}", &x); 1.0 } => 1.0;
         x { static ONE: f64 = 1.0; ONE } => 1.0;
         x { unsafe { *x.get_unchecked(0) } } => 2.0;

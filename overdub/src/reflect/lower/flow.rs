@@ -4,7 +4,7 @@
 //! enclosing region or target, and whose other arm is the path that jumped. So each region keeps one entry and one
 //! exit.
 
-use overdub_ir::{self as ir, Expr, Op, Region, Value};
+use overdub_ir::{self as ir, Expr, Op, Region, Type, Value};
 
 use super::scope::{Cell, State};
 use super::value::{Clash, Val};
@@ -232,9 +232,9 @@ impl<'a> Lowerer<'a, '_> {
             }
             let joined = value.zip(&other, &mut |a, b| match (a, b) {
                 _ if a == b => Ok(a.clone()),
-                // A handle that one arm moved away must become a placeholder there. A scalar needn't.
+                // A handle that one arm moved away must become a placeholder there. A scalar or view needn't.
                 (&Val::Leaf(outer), Val::Unset) | (Val::Unset, &Val::Leaf(outer))
-                    if outer.index() < first_value && self.ir.scalar(outer).is_some() =>
+                    if outer.index() < first_value && matches!(self.ir.ty(outer), Type::Scalar(_) | Type::View(..)) =>
                 {
                     Ok(Val::Leaf(outer))
                 }
