@@ -16,6 +16,7 @@ fn pairs<A: Primitive, B: Primitive>() -> impl Iterator<Item = (Input, Input)> {
 #[test]
 fn integer_methods_give_options_tuples_arrays_and_orderings() {
     #[overdub]
+    #[allow(clippy::manual_unwrap_or, reason = "the pattern is under test")]
     fn results(a: i32, b: i32, out: &mut [i32]) {
         out[0] = a.checked_add(b).unwrap_or(7);
         out[1] = if let Some(quotient) = a.checked_div_euclid(b) { quotient } else { -7 };

@@ -134,6 +134,19 @@ fn consumers() {
 }
 
 #[test]
+fn loops_that_one_chain_makes_are_told_apart() {
+    #[overdub]
+    fn skipped_twice(x: &[i32]) -> i32 {
+        let mut sum = 0;
+        for a in x.iter().filter(|a| if **a < 0 { return false } else { **a != 4 }).skip(1).skip(2) {
+            sum ^= a;
+        }
+        sum
+    }
+    same!(skipped_twice(x); for x in INPUTS);
+}
+
+#[test]
 fn chains_vectorise_as_plain_loops_do() {
     #[overdub]
     fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {

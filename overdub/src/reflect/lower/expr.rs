@@ -30,11 +30,17 @@ fn is_place(node: Node) -> bool {
 }
 
 impl<'a> Lowerer<'a, '_> {
+    /// Extends the path by a node's address or a loop's number.
+    pub(super) fn descend(&mut self, step: usize) {
+        let mut hasher = DefaultHasher::new();
+        (self.path.0, step).hash(&mut hasher);
+        self.path = (hasher.finish(), 0);
+    }
+
     /// Runs `lower` with the location and path of `node`.
     fn inside<T>(&mut self, node: Node, lower: impl FnOnce(&mut Self) -> Lowered<T>) -> Lowered<T> {
-        let (location, path, mut hasher) = (self.ir.location(), self.path, DefaultHasher::new());
-        (path.0, std::ptr::from_ref(node)).hash(&mut hasher);
-        self.path = (hasher.finish(), 0);
+        let (location, path) = (self.ir.location(), self.path);
+        self.descend(std::ptr::from_ref(node).addr());
         self.locate(node.0);
         let lowered = stacker::maybe_grow(256 << 10, 4 << 20, || lower(self));
         self.ir.set_location(location.as_ref());

@@ -50,6 +50,7 @@ impl<'a, 'program> Lowerer<'a, 'program> {
             let next_index = index.filter(|_| !is_counted).map(|index| self.wrapping(|| index + 1).id());
             self.enter(&outlines, &params[usize::from(range.is_some())..]);
             let at_start = self.state.clone();
+            self.descend(key.1);
 
             self.set(Cell::GoesOn(depth), self.truth(true));
             self.targets.push(Target { id, is_loop: true, scope: self.scopes.len(), was_left: false });

@@ -194,7 +194,7 @@ impl Lowerer<'_, '_> {
         let early = if before.is_reference() { before } else { self.observe(&call.receiver)? };
         let arguments = self.exprs(method.arguments)?;
         let value = home.as_ref().map_or(Ok(early), |home| self.observe(home))?;
-        let may_keep = !is_std && !(is_plainly_std && is_among(ONLY_READING, method.name));
+        let may_keep = !(is_std || (is_plainly_std && is_among(ONLY_READING, method.name)));
         let call = HostCall { name, site: method.site, effects, result: Some(result), may_keep };
         self.call_host_on(call, Some(Receiver { value, ty, home }), arguments, method.arguments)
     }

@@ -139,7 +139,7 @@ impl Lowerer<'_, '_> {
     pub(super) fn spill(&self, Clash(mut cells): Clash) -> Stop {
         // A reference into the function's own copy of a parameter would outlive that.
         let may_escape = self.request.function.gives_references().unwrap_or(true);
-        cells.retain(|cell| !self.spilled.contains(cell) && !(may_escape && matches!(cell, Cell::Parameter(_))));
+        cells.retain(|cell| !(self.spilled.contains(cell) || (may_escape && matches!(cell, Cell::Parameter(_)))));
         if !cells.is_empty() {
             return Stop::Spill(cells);
         }
