@@ -66,7 +66,7 @@ pub trait Evaluator<T>: Fn(&mut dyn FnMut(&T)) {}
 
 impl<T, F: Fn(&mut dyn FnMut(&T))> Evaluator<T> for F {}
 
-/// Probes a constant. The closure is in dead code, but its type carries its code to [`Witness::constant`].
+/// Probes a constant. The closure is in dead code, but its type carries its code to [`Open::evaluate`].
 pub fn constant<T, F: Fn(&mut dyn FnMut(&T))>(_: Slot<T>, _: Slot<F>, _: F) -> T {
     dead()
 }
