@@ -98,7 +98,7 @@ def main():
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     best, data = defaultdict(dict), FOLDER / "options.bin"
-    others = {suite: defaultdict(dict) for suite in ("scalar", "calls", "chains", "logging")}
+    others = {suite: defaultdict(dict) for suite in ("scalar", "calls", "chains", "logging", "contexts")}
     for _ in range(TURNS):
         record(best, [native, "options", data], "rustc native")
         best["options"]["jax.jit"] = min(best["options"].get("jax.jit", math.inf), time_jax(data))
@@ -111,6 +111,10 @@ def main():
     ratios(others["calls"], "Calls", "rustc", ["overdub"])
     ratios(others["chains"], "Iterator chains", "for loop", ["chain", "rustc"])
     ratios(others["logging"], "Logging", "no logging", ["sliced"])
+    sites = {kernel: others["contexts"].pop(kernel) for kernel in list(others["contexts"]) if "site" in kernel}
+    ratios(others["contexts"], "No context", "unannotated", ["no context", "no context, names two"])
+    ratios(others["contexts"], "Named contexts", "by hand", ["named context"])
+    ratios(sites, "Unnamed contexts", "empty call", ["unnamed context"])
 
 
 main()

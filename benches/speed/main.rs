@@ -1,13 +1,14 @@
 //! Times overdub beside rustc's own code, on one thread. `scripts/bench` builds it for each target and adds `jax.jit`.
 //!
 //! `speed options [FILE]` times Black-Scholes, and writes its columns and prices to `FILE` for the Python peer.
-//! `speed SUITE` runs one of `loops`, `scalar`, `calls`, `chains` and `logging`. Each line of output is a tab-separated
+//! `speed SUITE` runs one of `loops`, `scalar`, `calls`, `chains`, `contexts` and `logging`. Each line of output is a tab-separated
 //! kernel, contender and time per element in nanoseconds.
 
 #[path = "../../examples/options/book.rs"]
 mod book;
 mod calls;
 mod chains;
+mod contexts;
 mod logging;
 mod loops;
 mod options;
@@ -28,11 +29,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         options::run(arguments.get(1))?;
     }
     type Suite = fn() -> overdub::Result<()>;
-    let suites: [(&str, Suite); 5] = [
+    let suites: [(&str, Suite); 6] = [
         ("loops", loops::run),
         ("scalar", scalar::run),
         ("calls", calls::run),
         ("chains", chains::run),
+        ("contexts", contexts::run),
         ("logging", logging::run),
     ];
     suites.iter().filter(|(name, _)| wants(name)).try_for_each(|(_, run)| run())?;

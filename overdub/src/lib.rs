@@ -22,11 +22,13 @@
 //! - [`jit`] compiles a function, and [`reflect`] gives its IR as a [`Program`], to which passes apply.
 //! - [`slice_io`] moves a function's printing into a callback.
 //! - [`broadcast`] applies a scalar function over slices, lazily, in one loop.
-//! - A [`Context`] replaces calls inside annotated functions, and can carry passes.
+//! - A [`Context`] observes and replaces calls inside annotated functions, and can carry passes. [`contexts`] has
+//!   ready-made ones.
 //!
 //! # Safety
 //! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on
-//! what an annotated function does**. A context can replace any annotated function, and a pass can change it.
+//! what an annotated function does**. A context can replace any annotated function, and a pass can change it. The
+//! calls in a function that holds `unsafe` are only observed, unless it has `#[overdub(unsafe(replace))]`.
 
 // The derive names this crate, and is used in it.
 extern crate self as overdub;
@@ -35,6 +37,7 @@ mod analysis;
 #[cfg(feature = "jit")]
 mod broadcast;
 mod context;
+pub mod contexts;
 mod data;
 #[cfg(feature = "jit")]
 mod handle;
@@ -49,6 +52,10 @@ pub use analysis::BackwardSlice;
 #[cfg(feature = "jit")]
 pub use broadcast::{Broadcast, Operand, Operands, SlicedBroadcast, broadcast};
 pub use context::Context;
+pub use context::call::{Call, CallKind, CallLocation};
+pub use context::plain::Plain;
+pub use context::stack::outside;
+pub use context::value::Value;
 pub use data::Reflect;
 #[cfg(feature = "jit")]
 pub use handle::{Jit, jit};
@@ -56,7 +63,7 @@ pub use overdub_ir as ir;
 pub use overdub_ir::{Callback, Error, ErrorKind, HostCall, Location, Math, ModulePass, Op, Pass, Result, Rewrite};
 #[cfg(feature = "jit")]
 pub use overdub_jit::{LoopReport, Obstacle, Options, Vectors};
-pub use overdub_macros::{Reflect, context, overdub};
+pub use overdub_macros::{Plain, Reflect, context, overdub};
 pub use overdub_passes as passes;
 pub use overdub_passes::{Criterion, ForwardSlice, Listing, SplitMode};
 pub use program::{Interpreter, Program, reflect};
@@ -80,18 +87,35 @@ pub mod __private {
     // A `no_std` crate can't name it.
     pub use std;
 
-    pub use crate::context::active::{cold, context_is_active, intercept, is_context, refuse_passes};
-    pub use crate::context::operand::Operand;
-    pub use crate::context::plan::{Plan, Replacement, pass};
-    pub use crate::context::site::{Site, finish_call, finish_method, is_replaced, tap, tap_place};
     pub use crate::data::arguments::Arguments;
     pub use crate::data::ty::{HostTy, Shape, Ty, Variant};
     pub use crate::data::{Concrete, Implements, Lacks, Referent, Sink, Source, fill_in_order, lend_whole, total};
-    pub use crate::reflect::erased::{lend, lend_mut};
     pub use crate::reflect::registry::{Candidate, DEFINITIONS, Definition, Instances, Role, Unfit};
     pub use crate::reflect::syntax;
     pub use crate::reflect::thunk::{self as operators, operands};
     pub use crate::reflect::witness::*;
+
+    /// What sites and contexts call.
+    #[allow(missing_docs)]
+    pub mod dispatch {
+        pub use std::marker::PhantomData;
+
+        pub use crate::context::call::{ENTRIES, Site, bit, key};
+        pub use crate::context::compiled::{Crossing, InCompiledCode, NotCrossing, Signature};
+        pub use crate::context::dispatch::{Checked, Dispatch, Dynamic, Named, is_on, is_sole};
+        pub use crate::context::entry::{Entry, body, leave, outline};
+        pub use crate::context::hooks::{Hooks, Offer, observes, replaces};
+        pub use crate::context::owned::*;
+        pub use crate::context::plan::Plan;
+        pub use crate::context::stack::Home;
+        pub use crate::context::tap::*;
+        pub use crate::context::target::{Callable, Spelling, Target};
+        pub use crate::context::value::{Unknown, Value};
+        pub use crate::reflect::syntax::{Namesake, Takes};
+        pub use crate::reflect::witness::{Unshadowed, dead, place_of, probe, slot, value_of};
+
+        pub fn is_context<C: crate::Context>() {}
+    }
 
     /// The traits whose methods tell types apart by the order of method lookup.
     pub mod gates {

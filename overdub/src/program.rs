@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use overdub_ir::{Argument, Datum, Error, ErrorKind, Math, Module, Output, Pass, Result, interpret, verify};
 
+use crate::context::compiled::transform;
 use crate::reflect::registry::{Callee, module_of};
 use crate::signature::{read_result, with_arguments, with_arities};
 use crate::{Arg, Context, Func, Ret, Signature, Untyped};
@@ -55,9 +56,10 @@ impl<S: Signature> Program<S> {
         self.module.apply(pass).map(Program::from_verified)
     }
 
-    /// The program as it runs under the context `C`: with its replacements, and then its passes.
+    /// The program as it runs under the context `C`: with its hooks, and then its passes.
     ///
-    /// A replacement that takes `self`, or isn't annotated, becomes a host call, which works only inside `C`'s `run`.
+    /// A replacement that has IR and doesn't use `self` is compiled in. Any other hook becomes a host call, which works
+    /// only inside `C`'s `run`.
     pub fn under<C: Context>(&self) -> Result<Self> {
         let Some(origin) = self.origin else {
             let message = format!(
@@ -66,7 +68,7 @@ impl<S: Signature> Program<S> {
             );
             return Err(Error::new(ErrorKind::Unsupported, message).with_help("call `under` directly after `reflect`"));
         };
-        C::__plan().transform(origin).map(Program::from_verified)
+        transform(origin, &[C::plan()], false).map(Program::from_verified)
     }
 
     /// The same program with another signature, such as `fn(&'static [f64], usize) -> f64`.

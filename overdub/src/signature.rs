@@ -103,7 +103,7 @@ impl<T: Reflect + ?Sized + 'static> Arg for &'static mut T {
 }
 
 /// The IR signature of a Rust function that is called from Rust.
-fn entry_signature(params: &[Ty], result: &Ty) -> Result<ir::Signature> {
+pub(crate) fn entry_signature(params: &[Ty], result: &Ty) -> Result<ir::Signature> {
     let refuse = |what: &str, help: &str| Err(Error::new(ErrorKind::Unsupported, what).with_help(help));
     let hides_mutable = |ty: &Ty| match ty {
         Ty::Record(shape, ..) if shape.is_enum => ty.holds_reference(Some(Access::Mutable)),

@@ -6,14 +6,15 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{
     parse_quote, Attribute, Block, Error, Expr, GenericParam, ImplItem, Item, ItemImpl, Result, Signature, Stmt,
-    TraitItemFn,
+    TraitItem, TraitItemFn,
 };
 
+use crate::dispatch::Instrumented;
 use crate::groups::Parenthesiser;
 use crate::reflect::Refusal;
 use crate::settings::Settings;
 use crate::surroundings::Surroundings;
-use crate::tokens::{as_expression, mentions, private};
+use crate::tokens::{has_cfg, is_checking, mentions, private};
 use crate::{dispatch, reflect};
 
 /// A function with a body, wherever it is declared.
@@ -23,6 +24,7 @@ pub struct Function<'a> {
     pub body: &'a Block,
     /// The block that it is in, with its associated types alone, if the attribute is on that.
     pub owner: Option<&'a ItemImpl>,
+    pub is_in_trait: bool,
     pub settings: &'a Settings,
     pub surroundings: Surroundings,
     /// Why it has no IR, whatever its body.
@@ -50,12 +52,15 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     Parenthesiser.visit_item_mut(&mut parsed);
     match &parsed {
         Item::Fn(function) => check_instances(&settings, &function.sig)?,
-        Item::Impl(_) | Item::Mod(syn::ItemMod { content: Some(_), .. }) => {}
+        Item::Impl(_) | Item::Trait(_) | Item::Mod(syn::ItemMod { content: Some(_), .. }) => {}
         _ if syn::parse2::<TraitItemFn>(item.clone()).is_ok() => {
             return Err(Error::new_spanned(item, "#[overdub] needs a function with a body"))
         }
         other => {
-            return Err(Error::new(other.span(), "#[overdub] goes on a function, an `impl` block or an inline `mod`"))
+            return Err(Error::new(
+                other.span(),
+                "#[overdub] goes on a function, an `impl` block, a trait or an inline `mod`",
+            ))
         }
     }
     annotate_item(&mut parsed, &settings)?;
@@ -78,7 +83,15 @@ fn annotate_item(item: &mut Item, outer: &Settings) -> Result<()> {
     match item {
         Item::Fn(function) => {
             let settings = own(&mut function.attrs)?;
-            annotate(&mut function.attrs, &function.sig, &mut function.block, None, &settings);
+            annotate(&mut function.attrs, &mut function.sig, &mut function.block, Home::Module, &settings);
+        }
+        Item::Trait(declared) => {
+            let shared = own(&mut declared.attrs)?;
+            for item in &mut declared.items {
+                let TraitItem::Fn(TraitItemFn { attrs, sig, default: Some(body), .. }) = item else { continue };
+                let settings = Settings::inherited(Some(&shared), attrs)?.unwrap_or_default();
+                annotate(attrs, sig, body, Home::Trait, &settings);
+            }
         }
         Item::Impl(block) => {
             let settings = own(&mut block.attrs)?;
@@ -100,29 +113,54 @@ pub fn annotate_impl(block: &mut ItemImpl, shared: Option<&Settings>) -> Result<
     for item in &mut items {
         let ImplItem::Fn(function) = item else { continue };
         if let Some(settings) = Settings::inherited(shared, &mut function.attrs)? {
-            annotate(&mut function.attrs, &function.sig, &mut function.block, Some(block), &settings);
+            annotate(&mut function.attrs, &mut function.sig, &mut function.block, Home::Impl(block), &settings);
         }
     }
     block.items = items;
     Ok(())
 }
 
+/// Where a function is declared, as far as the attribute shows.
+enum Home<'a> {
+    Module,
+    Impl(&'a ItemImpl),
+    Trait,
+}
+
 fn annotate(
     attributes: &mut Vec<Attribute>,
-    signature: &Signature,
+    signature: &mut Signature,
     body: &mut Block,
-    owner: Option<&ItemImpl>,
+    home: Home<'_>,
     settings: &Settings,
 ) {
-    let surroundings = Surroundings::of(signature, body);
-    let mut function = Function { attributes, signature, body, owner, settings, surroundings, signature_refusal: None };
-    function.signature_refusal = reflect::signature_refusal(&function);
+    if settings.is_skipped || attributes.iter().any(|attribute| mentions(attribute, "naked")) {
+        return;
+    }
     let (private, contexts) = (private(), settings.contexts.iter());
-    let checks = contexts.map(|context| quote_spanned!(context.span()=> let _ = #private::is_context::<#context>;));
-    let (definition, (entry, rest)) = (reflect::definition(&function), dispatch::instrument(&function));
+    let checks =
+        contexts.map(|context| quote_spanned!(context.span()=> let _ = #private::dispatch::is_context::<#context>;));
+    let checks = quote!(#(#checks)*);
+    if is_checking() {
+        if !checks.is_empty() {
+            body.stmts.insert(0, Stmt::Item(Item::Verbatim(quote!(const _: () = { #checks };))));
+        }
+        return;
+    }
+    let (owner, is_in_trait) =
+        (if let Home::Impl(owner) = home { Some(owner) } else { None }, matches!(home, Home::Trait));
+    let surroundings = Surroundings::of(signature, body);
+    let mut function =
+        Function { attributes, signature, body, owner, is_in_trait, settings, surroundings, signature_refusal: None };
+    function.signature_refusal = reflect::signature_refusal(&function);
+    // A `const fn` can't look for a context.
+    let has_no_dispatch = signature.constness.is_some() || settings.is_ir_only || has_cfg("overdub_off");
+    let instrumented = if has_no_dispatch { dispatch::untouched(&function) } else { dispatch::instrument(&function) };
+    let (definition, Instrumented { items, body: rest, inputs, .. }) =
+        (reflect::definition(&function, instrumented.has_entry), instrumented);
+    signature.inputs = inputs;
     // The body stays a block of its own, so that its items can't shadow anything in what comes before it.
-    let rest = as_expression(&rest);
-    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(#(#checks)* #definition #entry #rest)), None)];
+    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(#checks #items #definition #rest)), None)];
     // rustc inlines a small function across crates only while it calls nothing, and the entry check is a call.
     let chooses =
         |attribute: &Attribute| ["inline", "no_mangle", "export_name"].iter().any(|name| mentions(attribute, name));

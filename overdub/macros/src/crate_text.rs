@@ -14,15 +14,27 @@ pub struct Method {
     pub owner: String,
     /// Empty for an inherent method.
     pub of_trait: String,
-    pub takes_mut_self: bool,
+    pub takes: Takes,
+    /// Whether it is a context's replacement, which often has its callee's name.
+    pub is_replacement: bool,
+}
+
+/// How a method takes `self`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Takes {
+    Value,
+    Shared,
+    Mutable,
 }
 
 #[derive(Default)]
 pub struct Declarations {
     files: HashSet<PathBuf>,
     methods: HashMap<String, BTreeSet<Method>>,
-    /// Each name that follows `type`, `const` or the `as` of a `use`, with that word.
+    /// Each name that follows `type`, `const`, the `as` of a `use`, or an outermost `macro_rules!`, with that word.
     names: HashSet<(&'static str, String)>,
+    /// What imports have renamed to each name.
+    originals: HashMap<String, BTreeSet<String>>,
 }
 
 thread_local! {
@@ -54,6 +66,14 @@ impl Declarations {
         self.methods.get(name).into_iter().flatten()
     }
 
+    pub fn originals(&self, alias: &str) -> impl Iterator<Item = &String> {
+        self.originals.get(alias).into_iter().flatten()
+    }
+
+    pub fn derefs(&self) -> impl Iterator<Item = &Method> {
+        self.methods("deref").filter(|method| method.of_trait == "Deref")
+    }
+
     fn add(&mut self, path: &Path) {
         if self.files.contains(path) || !path.canonicalize().is_ok_and(|path| self.files.insert(path)) {
             return;
@@ -64,6 +84,9 @@ impl Declarations {
             if let Some((name, method)) = method(parent, header) {
                 self.methods.entry(name.to_owned()).or_default().insert(method);
             }
+            if let (true, Some(rest)) = (parent.is_empty(), after_word(header, "macro_rules")) {
+                self.names.extend(words(rest).next().map(|name| ("macro_rules", name.into())));
+            }
         });
         let (folder, mut modules) = (path.parent().unwrap_or(path), Vec::new());
         for statement in text.split(';') {
@@ -72,6 +95,9 @@ impl Declarations {
             for pair in words.windows(2) {
                 let keyword = ["type", "const", "as"].into_iter().find(|keyword| *keyword == pair[0]);
                 self.names.extend(keyword.filter(|&word| word != "as" || is_import).map(|word| (word, pair[1].into())));
+            }
+            for renaming in words.windows(3).filter(|words| is_import && words[1] == "as") {
+                self.originals.entry(renaming[2].into()).or_default().insert(renaming[0].into());
             }
             if let [.., "mod", name] = words[..] {
                 for folder in [folder, &path.with_extension("")] {
@@ -93,7 +119,11 @@ fn method<'a>(parent: &str, header: &'a str) -> Option<(&'a str, Method)> {
     let name = words(signature).next()?;
     let receiver = signature.split('(').skip(1).filter_map(|list| list.split([',', ')']).next());
     let receiver = receiver.into_iter().find(|first| words(first).any(|word| word == "self"))?;
-    let takes_mut_self = receiver.contains('&') && words(receiver).any(|word| word == "mut");
+    let takes = match receiver.split_once('&') {
+        None => Takes::Value,
+        Some((_, rest)) if words(rest).any(|word| word == "mut") => Takes::Mutable,
+        Some(_) => Takes::Shared,
+    };
     let (owner, of_trait) = match after_word(parent, "impl") {
         Some(block) if after_word(parent, "trait").is_none() => {
             let (generics, rest) = split_generics(block.trim_start());
@@ -104,7 +134,10 @@ fn method<'a>(parent: &str, header: &'a str) -> Option<(&'a str, Method)> {
         // A default method, or one in a macro.
         _ => ("*", after_word(parent, "trait").and_then(|rest| words(rest).next()).unwrap_or("*")),
     };
-    Some((name, Method { owner: owner.into(), of_trait: of_trait.into(), takes_mut_self }))
+    Some((
+        name,
+        Method { owner: owner.into(), of_trait: of_trait.into(), takes, is_replacement: header.contains("[replace(") },
+    ))
 }
 
 fn after_word<'a>(code: &'a str, word: &str) -> Option<&'a str> {

@@ -6,6 +6,8 @@ mod crate_text;
 mod derive;
 mod dispatch;
 mod groups;
+mod hook;
+mod plain;
 mod reflect;
 mod settings;
 mod surroundings;
@@ -15,10 +17,13 @@ use proc_macro::TokenStream;
 
 /// Makes a function visible to contexts, and available as IR.
 ///
-/// It goes on a function, or on an `impl` block or inline `mod` for all of its functions. The function still builds and
-/// runs if it is outside the subset that has IR: asking for its IR gives the error. The attribute takes:
+/// It goes on a function, or on an `impl` block, a trait or an inline `mod` for all of its functions. The function still
+/// builds and runs if it is outside the subset that has IR: asking for its IR gives the error. The attribute takes:
 ///
-/// - Contexts, as in `#[overdub(Ctx)]`.
+/// - Contexts, as in `#[overdub(A, B)]`, whose hooks are then compiled in. Any function serves any context.
+/// - `skip`: leaves this item out of an annotated block or module.
+/// - `unsafe(replace)`: lets contexts replace calls in a function that holds `unsafe`. You promise that it is sound
+///   whatever those calls do.
 /// - `instances(<f64, 3>, <Point, 2>)`: the generic arguments, those of the `impl` first, for which a generic function
 ///   has IR. With one type parameter, every scalar that meets its bounds is included.
 /// - `effect`: the function does IO and nothing else. Compiled code calls it on the host, and `slice_io` defers that.
@@ -30,8 +35,13 @@ pub fn overdub(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Makes the type of an `impl` block a context.
 ///
-/// `#[replace(path)]` on a function in the block replaces the calls of `path`. `passes = [..]` lists the passes that
-/// annotated functions go through when they run under the context.
+/// Its functions become hooks by these attributes, which `docs/contexts.md` describes:
+///
+/// - `#[before]` and `#[after]` see every call, as a `&overdub::Call`. With a callee, they see its calls only.
+/// - `#[replace(callee)]` has the callee's signature, and may end with a parameter `original` that is a `fn` of it.
+/// - `#[descend]` takes a `&overdub::Call` of an annotated function, and returns whether the context applies inside it.
+///
+/// `passes = [..]` lists the passes that annotated functions go through when they run under the context.
 #[proc_macro_attribute]
 pub fn context(arguments: TokenStream, item: TokenStream) -> TokenStream {
     or_error(item, |item| context::expand(arguments.into(), item))
@@ -41,6 +51,12 @@ pub fn context(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Reflect, attributes(reflect))]
 pub fn reflect(item: TokenStream) -> TokenStream {
     derive::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Lets hooks see, take and return a type that has no lifetime parameter.
+#[proc_macro_derive(Plain)]
+pub fn plain(item: TokenStream) -> TokenStream {
+    plain::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// The derive for types of another crate, given that crate's name and their declarations.

@@ -1,6 +1,7 @@
 //! The arguments of `#[overdub(..)]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Group, TokenStream};
+use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{AngleBracketedGenericArguments, Attribute, GenericArgument, Ident, Meta, Result, Token, Type};
@@ -12,16 +13,29 @@ pub struct Settings {
     pub instances: Vec<Vec<GenericArgument>>,
     pub is_effect: bool,
     pub has_no_ir: bool,
+    pub is_skipped: bool,
+    pub replaces_in_unsafe: bool,
+    /// Marks the copy of a replacement, which only compiled code calls.
+    pub is_ir_only: bool,
 }
 
 impl Parse for Settings {
     fn parse(input: ParseStream<'_>) -> Result<Settings> {
         let mut settings = Settings::default();
         while !input.is_empty() {
-            let word = input.fork().parse::<Ident>().ok().filter(|_| !input.peek2(Token![::]));
+            let word = Ident::parse_any(&input.fork()).ok().filter(|_| !input.peek2(Token![::]));
             match word.map(|word| word.to_string()).as_deref() {
                 Some("effect") => settings.is_effect = input.parse::<Ident>().is_ok(),
                 Some("no_ir") => settings.has_no_ir = input.parse::<Ident>().is_ok(),
+                Some("skip") => settings.is_skipped = input.parse::<Ident>().is_ok(),
+                Some("__ir_only") => settings.is_ir_only = input.parse::<Ident>().is_ok(),
+                Some("unsafe") => {
+                    let (keyword, list) = (input.parse::<Token![unsafe]>()?, input.parse::<Option<Group>>()?);
+                    if list.is_none_or(|list| list.stream().to_string() != "replace") {
+                        return Err(syn::Error::new(keyword.span, "expected `unsafe(replace)`"));
+                    }
+                    settings.replaces_in_unsafe = true;
+                }
                 Some("instances") => {
                     let list;
                     input.parse::<Ident>()?;
@@ -57,6 +71,9 @@ impl Settings {
             settings.instances.extend(own.instances);
             settings.is_effect |= own.is_effect;
             settings.has_no_ir |= own.has_no_ir;
+            settings.is_skipped = own.is_skipped;
+            settings.replaces_in_unsafe |= own.replaces_in_unsafe;
+            settings.is_ir_only |= own.is_ir_only;
         }
         Ok(settings)
     }

@@ -70,6 +70,27 @@ pub fn compiler_arguments() -> &'static [String] {
     })
 }
 
+/// Whether rustc was given `--cfg name`.
+pub fn has_cfg(name: &str) -> bool {
+    let arguments = compiler_arguments();
+    arguments.windows(2).any(|pair| pair == ["--cfg", name])
+        || arguments.iter().any(|argument| argument.strip_prefix("--cfg=") == Some(name))
+}
+
+/// Whether this build makes no code, as in `cargo check`, clippy, rustdoc and editors. The user's own item is then all
+/// that is worth checking.
+pub fn is_checking() -> bool {
+    static IS_CHECKING: OnceLock<bool> = OnceLock::new();
+    *IS_CHECKING.get_or_init(|| {
+        let program = compiler_arguments().first().and_then(|path| std::path::Path::new(path).file_name()?.to_str());
+        let is = |name| program.is_some_and(|program| program.contains(name));
+        let mut outputs = compiler_arguments().iter().filter_map(|argument| argument.strip_prefix("--emit="));
+        // Miri runs what it reads from metadata.
+        let is_metadata = outputs.next() == Some("dep-info,metadata") && outputs.next().is_none() && !is("miri");
+        (is_metadata || is("rustdoc") || is("rust-analyzer")) && !has_cfg("overdub_expand")
+    })
+}
+
 /// The line, column and width of some code, as a `Span` of the syntax tree.
 pub fn position(code: impl ToTokens) -> TokenStream {
     let mut spans = code.into_token_stream().into_iter().map(|token| token.span());

@@ -1,151 +1,172 @@
-//! What `#[overdub::context]` knows about a context, and the functions that were compiled under it.
+//! What is known about a context, apart from its state.
 #![allow(missing_docs)]
 
-use std::any::{Any, TypeId, type_name};
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::any::{TypeId, type_name};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use overdub_ir::{Argument, Datum, Effects, Error, ErrorKind, Host, Module, Pass, Result, Signature, Type};
+use overdub_ir::{Error, ErrorKind, Pass, Result};
 
-use super::active;
-use super::operand::Answer;
-use crate::reflect::lower::{self, Substitute};
-use crate::reflect::registry::Callee;
-use crate::reflect::std_functions::FloatFunction;
-
-type Arguments<'a, 'data> = std::slice::IterMut<'a, Argument<'data>>;
-
-/// Gives `None` if the context or an argument has another type.
-type Call = dyn Fn(&mut dyn Any, &mut [Argument<'_>]) -> Option<Option<Datum>> + Send + Sync;
+use super::call::{Call, CallKind, ENTRIES, Site, bit};
+use super::compiled::{Cache, InCompiledCode};
+use super::target::{Doubt, Resolved, Target};
+use crate::reflect::registry::{DEFINITIONS, Definition};
 
 pub struct Replacement {
-    pub(super) callee: Callee,
-    pub(super) call: Box<Call>,
-    signature: Signature,
-    /// The replacement itself, if it is annotated and needs no state.
-    annotated: Option<Callee>,
-}
-
-impl Replacement {
-    pub fn new<C: 'static, R: Answer>(
-        callee: &impl Sized,
-        name: &'static str,
-        params: Vec<Type>,
-        call: fn(&mut C, &mut Arguments<'_, '_>) -> Option<R>,
-    ) -> Replacement {
-        Replacement {
-            callee: Callee { name, ..Callee::of(callee) },
-            call: Box::new(move |state, arguments| {
-                call(state.downcast_mut()?, &mut arguments.iter_mut()).map(R::into_datum)
-            }),
-            signature: Signature::new(params, R::ty()),
-            annotated: None,
-        }
-    }
-
-    #[must_use]
-    pub fn with_ir(self, replacement: &impl Sized) -> Replacement {
-        Replacement { annotated: Some(Callee::of(replacement)), ..self }
-    }
-
-    fn substitute(&'static self) -> Substitute {
-        if let Some(annotated) = self.annotated {
-            return Substitute::Annotated(annotated);
-        }
-        if self.signature.params.iter().any(|ty| ty.as_scalar().is_none()) {
-            return Substitute::Unavailable(self.callee.name);
-        }
-        Substitute::Host(Host::new(self.callee.name, self.signature.clone(), Effects::all(), |values, _| {
-            let mut arguments: Vec<_> = values.iter().cloned().map(Argument::Value).collect();
-            Ok(active::call(self, &mut arguments)?.into_iter().collect())
-        }))
-    }
-}
-
-pub fn pass(pass: impl Pass + Send + Sync + 'static) -> Box<dyn Pass + Send + Sync> {
-    Box::new(pass)
+    pub(crate) callee: Resolved,
+    pub(crate) compiled: InCompiledCode,
 }
 
 pub struct Plan {
-    pub(super) name: &'static str,
-    replacements: Vec<Replacement>,
-    passes: Vec<Box<dyn Pass + Send + Sync>>,
-    compiled: RwLock<HashMap<TypeId, Arc<Compiled>>>,
+    pub(crate) name: &'static str,
+    pub(super) context: TypeId,
+    /// Tells it from every other plan of the process.
+    pub(super) serial: u64,
+    pub(crate) replacements: Vec<Replacement>,
+    /// The callees of the observers that name one.
+    pub(super) observed: Vec<Resolved>,
+    /// The masks of the names that it observes, and of those that its hooks name.
+    pub(crate) observes: u64,
+    pub(crate) targets: u64,
+    pub(super) descends: bool,
+    pub(super) passes: Vec<Box<dyn Pass + Send + Sync>>,
+    pub(super) cache: Cache,
+    /// The places of the optional callees among the replacements and then the observers.
+    optional: Vec<(bool, usize)>,
+    is_checked: OnceLock<()>,
 }
 
 impl Plan {
-    pub fn new<C>(replacements: Vec<Replacement>, passes: Vec<Box<dyn Pass + Send + Sync>>) -> Plan {
-        Plan { name: type_name::<C>(), replacements, passes, compiled: RwLock::default() }
+    pub fn new<C: 'static>(observes_all: bool, descends: bool) -> Plan {
+        static PLANS: AtomicU64 = AtomicU64::new(0);
+        Plan {
+            name: type_name::<C>().rsplit("::").next().unwrap_or_default(),
+            context: TypeId::of::<C>(),
+            serial: PLANS.fetch_add(1, Ordering::Relaxed),
+            replacements: Vec::new(),
+            observed: Vec::new(),
+            observes: if observes_all { u64::MAX } else { 0 },
+            targets: 0,
+            descends,
+            passes: Vec::new(),
+            cache: Cache::default(),
+            optional: Vec::new(),
+            is_checked: OnceLock::new(),
+        }
     }
 
-    pub(super) fn has_passes(&self) -> bool {
+    pub fn replace(&mut self, target: Target, is_optional: bool, compiled: InCompiledCode) {
+        self.optional.extend(is_optional.then_some((true, self.replacements.len())));
+        self.targets |= bit(target.spelling.key);
+        self.replacements.push(Replacement { callee: Resolved::new(target), compiled });
+    }
+
+    pub fn observe(&mut self, target: Target, is_optional: bool) {
+        self.optional.extend(is_optional.then_some((false, self.observed.len())));
+        self.observes |= bit(target.spelling.key) | ENTRIES;
+        self.targets |= bit(target.spelling.key);
+        self.observed.push(Resolved::new(target));
+    }
+
+    pub fn pass(&mut self, pass: impl Pass + Send + Sync + 'static) {
+        self.passes.push(Box::new(pass));
+    }
+
+    pub fn finish(self) -> Arc<Plan> {
+        Arc::new(self)
+    }
+
+    pub(crate) fn has_passes(&self) -> bool {
         !self.passes.is_empty()
     }
 
-    pub(super) fn replacements(&self) -> &[Replacement] {
-        &self.replacements
+    /// The mask of the functions and sites that it has business with.
+    pub(super) fn mask(&self) -> u64 {
+        self.observes | self.targets | if self.descends || self.has_passes() { ENTRIES } else { 0 }
     }
 
-    pub(super) fn replacement(&self, callee: TypeId) -> Option<&Replacement> {
-        self.replacements.iter().find(|replacement| replacement.callee.id == callee)
-    }
-
-    /// Refuses a replacement that would never take effect.
+    /// Refuses a hook that would never take effect.
     pub(super) fn check(&self) -> Result<()> {
-        for (place, Replacement { callee, .. }) in self.replacements.iter().enumerate() {
-            let is_math = FloatFunction::with_id(callee.id).is_some();
-            let (problem, help) = if self.replacements[..place].iter().any(|earlier| earlier.callee.id == callee.id) {
-                ("twice", "keep one of the replacements")
-            } else if is_math || callee.find().is_some_and(|instance| instance.definition.is_intercepted) {
-                continue;
-            } else {
-                (
-                    "at all",
-                    "replace a math function, or an #[overdub] function that is not const and has plain parameters",
-                )
-            };
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("`{}` can't replace `{}` {problem}", self.name, callee.name),
-            )
-            .with_help(help));
+        if self.is_checked.get().is_some() {
+            return Ok(());
         }
+        let refuse = |message: String, help| Err(Error::new(ErrorKind::Unsupported, message).with_help(help));
+        if cfg!(overdub_off) || DEFINITIONS.iter().any(|definition| definition.is_off) {
+            let message = format!("`{}` can't run, because the program was built with `--cfg overdub_off`", self.name);
+            return refuse(message, "build without that flag");
+        }
+        let replaced = self.replacements.iter().map(|replacement| &replacement.callee).enumerate();
+        let observed = self.observed.iter().enumerate().map(|(place, callee)| ((false, place), callee));
+        for (place, callee) in replaced.map(|(place, callee)| ((true, place), callee)).chain(observed) {
+            let (spelling, id) = (callee.target.spelling, (callee.target.item)().id);
+            let is_print = spelling.kind == CallKind::Print;
+            let is_same = |other: &Replacement| {
+                let other = other.callee.target;
+                (other.item)().id == id || (is_print && other.spelling.text == spelling.text)
+            };
+            let is_called = |definition: &Definition| {
+                definition.hidden.contains(&spelling.name)
+                    || definition.sites.iter().any(|site| site.may_call(spelling.key))
+            };
+            let (problem, help) = match place {
+                (true, place) if self.replacements[..place].iter().any(is_same) => ("twice", "keep one replacement"),
+                _ if !is_print && callee.name.function != spelling.name => {
+                    ("under another name than its own", "write the function's own path, and no variable or alias")
+                }
+                _ if matches!(spelling.kind, CallKind::Operator | CallKind::Comparison) && !callee.is_operator() => {
+                    ("as if it were an operator of std", "import the trait under another name")
+                }
+                _ if is_print || self.optional.contains(&place) || !callee.definitions.is_empty() => continue,
+                _ if DEFINITIONS.iter().any(is_called) => continue,
+                _ => (
+                    "though it is not annotated, and no annotated function calls it",
+                    "put #[overdub] on it or on its callers, or add `optional` to the hook's attribute",
+                ),
+            };
+            let verb = if place.0 { "replaces" } else { "observes" };
+            return refuse(format!("`{}` {verb} `{}` {problem}", self.name, spelling.text), help);
+        }
+        self.is_checked.get_or_init(|| ());
         Ok(())
     }
 
-    /// The IR of `function` with the replacements, after the passes.
-    pub(crate) fn transform(&'static self, function: Callee) -> Result<Module> {
-        self.check()?;
-        let substitutes = self.replacements.iter().map(|replacement| (replacement.callee.id, replacement.substitute()));
-        let module = lower::module(function, &substitutes.collect::<Vec<_>>())?;
-        self.passes.iter().try_fold(module, |module, pass| module.apply(&**pass))
+    fn decide(&self, callee: &Resolved, call: &Call<'_>) -> Result<bool> {
+        callee.matches(call).map_err(|Doubt(why, help)| {
+            let (context, callee) = (self.name, callee.target.spelling.text);
+            call.site.error(format!("`{context}` can't tell whether this is a call of `{callee}`: {why}"), help)
+        })
     }
 
-    pub(super) fn compiled(&'static self, function: Callee) -> Result<Arc<Compiled>> {
-        if let Some(compiled) = self.compiled.read().unwrap_or_else(PoisonError::into_inner).get(&function.id) {
-            return Ok(compiled.clone());
+    /// The place of the replacement of `call`.
+    pub(crate) fn claim(&self, call: &Call<'_>) -> Result<Option<usize>> {
+        for (place, replacement) in self.replacements.iter().enumerate() {
+            if call.site.may_call(replacement.callee.target.spelling.key) && self.decide(&replacement.callee, call)? {
+                return Ok(Some(place));
+            }
         }
-        // Passes are the user's code, and may call annotated functions, which must not start another compilation.
-        let compiled =
-            Arc::new(Compiled::compile(&active::suspended(|| self.transform(function))?, Default::default())?);
-        Ok(self.compiled.write().unwrap_or_else(PoisonError::into_inner).entry(function.id).or_insert(compiled).clone())
-    }
-}
-
-#[cfg(feature = "jit")]
-use overdub_jit::Executable as Compiled;
-
-/// Without the JIT, transformed functions are interpreted.
-#[cfg(not(feature = "jit"))]
-pub(super) struct Compiled(Module, overdub_ir::Math);
-
-#[cfg(not(feature = "jit"))]
-impl Compiled {
-    fn compile(module: &Module, math: overdub_ir::Math) -> Result<Compiled> {
-        Ok(Compiled(module.clone(), math))
+        Ok(None)
     }
 
-    pub fn call(&self, arguments: &mut [Argument<'_>], output: &mut overdub_ir::Output<'_>) -> Result<Vec<Datum>> {
-        overdub_ir::interpret(&self.0, self.1, arguments, output)
+    /// Whether the observer at `place` names the callee of `call`.
+    #[inline(never)]
+    pub(super) fn observes(&self, place: usize, call: &Call<'_>) -> bool {
+        self.decide(&self.observed[place], call).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// The error for a call that the replacement at `place` is meant for, but can't have.
+    pub(crate) fn refusal(&self, place: usize, site: &Site, why: &str, help: &str) -> Error {
+        let callee = self.replacements[place].callee.target.spelling.text;
+        site.error(format!("`{}` can't replace `{callee}` here: {why}", self.name), help)
+    }
+
+    /// Refuses a function that may call a replaced callee where there is no site.
+    pub(super) fn check_hidden(&self, definition: &Definition, site: &Site) -> Result<()> {
+        let is_hidden = |replacement: &Replacement| {
+            replacement.callee.definitions.is_empty()
+                && definition.hidden.contains(&replacement.callee.target.spelling.name)
+        };
+        let why = format!("`{}` names it in a macro that is not std's, or uses it as a value", definition.name);
+        let help = "call it outside the macro or in a closure, or put `overdub::skip!` around that expression";
+        self.replacements.iter().position(is_hidden).map_or(Ok(()), |place| Err(self.refusal(place, site, &why, help)))
     }
 }

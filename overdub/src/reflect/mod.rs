@@ -1,11 +1,9 @@
 //! From what `#[overdub]` emits to IR.
 
-pub mod erased;
 pub mod lower;
-mod names;
+pub mod names;
 mod numbers;
 pub mod registry;
-pub mod std_functions;
 pub mod syntax;
 pub mod thunk;
 pub mod witness;

@@ -36,6 +36,12 @@ pub(crate) fn without_arguments(mut text: &str) -> String {
     bare + text
 }
 
+/// The last segment of a function item's name.
+pub(crate) fn function_name(name: &'static str) -> &'static str {
+    let function = Name::parse(name).function;
+    name.rfind(&function).map_or(name, |start| &name[start..][..function.len()])
+}
+
 impl Name {
     pub fn parse(name: &str) -> Name {
         let (name, is_constructor) = name.strip_suffix("::{{constructor}}").map_or((name, false), |name| (name, true));

@@ -11,6 +11,7 @@ use super::lower;
 use super::names::Name;
 use super::syntax::{Function, Namesake, Refusal, Span};
 use super::witness::Witness;
+use crate::context::call::Site;
 
 #[linkme::distributed_slice]
 pub static DEFINITIONS: [Definition];
@@ -24,9 +25,18 @@ pub struct Definition {
     /// The span of the name.
     pub span: Span,
     pub checks_overflow: bool,
-    /// Whether the function offers its arguments to a context on entry.
-    pub is_intercepted: bool,
+    /// The name of a type that is declared in the function's body.
+    pub inside: fn() -> &'static str,
+    /// Whether the function looks for a context when it is called.
+    pub has_entry: bool,
+    /// Whether it was built with `--cfg overdub_off`.
+    pub is_off: bool,
+    pub sites: &'static [Site],
+    /// The callees that it names where it has no site.
+    pub hidden: &'static [&'static str],
     pub is_generic: bool,
+    /// Whether the types of its parameters and result show all of its generic arguments.
+    pub is_told_by_signature: bool,
     pub role: Role,
     /// If the function takes `self`, the other methods of its name in its crate.
     pub namesakes: Option<&'static [Namesake]>,
@@ -86,11 +96,8 @@ impl Definition {
             .map_err(|refusal| unsupported(refusal.what, refusal.remedy).at(&refusal.span.in_source(&self.source())))
     }
 
-    /// The function item, if there is just one.
-    pub(crate) fn callee(&self) -> Option<Callee> {
-        let mut instances = Instances::default();
-        (self.instances)(&mut instances);
-        instances.0.pop().filter(|_| !self.is_generic).map(|instance| instance.0)
+    pub(crate) fn path(&self) -> &'static str {
+        (self.inside)().rsplit_once("::").map_or(self.name, |(path, _)| path)
     }
 }
 
@@ -206,6 +213,6 @@ pub(crate) fn module_of(callee: Callee) -> Result<Arc<Module>> {
     if let Some(module) = instance.module.get() {
         return Ok(module.clone());
     }
-    let module = Arc::new(lower::module(callee, &[])?);
+    let module = Arc::new(lower::module(callee, &[], false)?);
     Ok(instance.module.get_or_init(|| module).clone())
 }

@@ -84,6 +84,8 @@ pub enum Kind {
     Method(&'static Method),
     Closure(&'static Closure),
     Format(&'static Format),
+    /// An expression in `skip!`.
+    Skipped(Node),
     /// A failure with a fixed message.
     Fail(&'static str),
     /// The statements and the tail.
@@ -126,8 +128,16 @@ pub struct Method {
     pub namesakes: &'static [Namesake],
 }
 
-/// A method of the same name in the crate: the type that it is for, or `*` for any, and its trait if it has one.
-pub struct Namesake(pub &'static str, pub &'static str);
+/// A method of the same name in the crate: the type that it is for, or `*` for any, its trait if it has one, and
+/// how it takes `self`.
+pub struct Namesake(pub &'static str, pub &'static str, pub Takes);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Takes {
+    Value,
+    Shared,
+    Mutable,
+}
 
 pub struct Closure {
     pub params: &'static [Pattern],

@@ -9,12 +9,14 @@ use overdub_ir::{Datum, Error, ErrorKind, Output, Result, Stream};
 
 use super::witness::Slot;
 use crate::Reflect;
-use crate::data::arguments::invalid_value;
+use crate::data::arguments::{Arguments, invalid_value};
 use crate::data::datums::Reader;
 use crate::data::ty::Ty;
 
 /// Gives `None` if an operand is not a valid value.
 pub(crate) type Thunk = dyn Fn(&mut Call<'_, '_>) -> Option<()> + Send + Sync;
+
+pub(crate) type Printer = dyn Fn(fmt::Arguments<'_>) -> Result<()> + Send + Sync;
 
 /// What lowering knows about one call.
 #[derive(Default)]
@@ -25,6 +27,8 @@ pub(crate) struct Terms {
     pub changes_receiver: bool,
     /// The message of an `unwrap` or `expect`, unless it is the first operand.
     pub message: Option<String>,
+    /// What a context does in the place of printing.
+    pub printer: Option<Box<Printer>>,
 }
 
 /// One run of a thunk. Its results are the callee's, then the receiver, then what was borrowed mutably.
@@ -54,7 +58,7 @@ impl Call<'_, '_> {
         unsafe { self.reader.set_short_borrows(!may_be_kept) };
     }
 
-    fn take<T: Reflect>(&mut self) -> Option<T> {
+    pub(crate) fn take<T: Reflect>(&mut self) -> Option<T> {
         self.next_operand();
         T::read(&mut self.reader)
     }
@@ -72,7 +76,13 @@ impl Call<'_, '_> {
     }
 
     pub fn print(&mut self, stream: Stream, text: fmt::Arguments<'_>) -> Option<()> {
-        self.failure = self.output.print(stream, text).err();
+        let printer = self.terms.printer.as_ref();
+        self.failure = printer.map_or_else(|| self.output.print(stream, text), |printer| printer(text)).err();
+        Some(())
+    }
+
+    pub(crate) fn fail_with(&mut self, error: Error) -> Option<()> {
+        self.failure = Some(error);
         Some(())
     }
 
@@ -102,6 +112,15 @@ pub trait Crosses {
     }
 
     fn give(_: &mut Self, _: &mut Call<'_, '_>) {}
+
+    fn pass<'a>(_: &'a mut Self, _: &mut Arguments<'a>) {}
+
+    fn read(_: &mut [Datum]) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }
 
 /// Names the type `!`.
@@ -138,6 +157,17 @@ impl<T: Reflect + ?Sized> Crosses for T {
 
     fn give(result: &mut T, call: &mut Call<'_, '_>) {
         Reflect::give(result, &mut call.results);
+    }
+
+    fn pass<'a>(argument: &'a mut T, arguments: &mut Arguments<'a>) {
+        Reflect::pass(argument, arguments);
+    }
+
+    fn read(results: &mut [Datum]) -> Option<T>
+    where
+        T: Sized,
+    {
+        Reflect::read(&mut Reader::new(results))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The probes through which rustc tells the types in a function.
 #![allow(missing_docs)]
 
-use std::any::{TypeId, type_name};
+use std::any::TypeId;
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::marker::PhantomData;
@@ -10,7 +10,9 @@ use std::sync::Arc;
 use overdub_ir::Datum;
 
 use super::thunk::{Call, Crosses, Thunk};
+use crate::context::value::{Type, TypeInfo, describe};
 use crate::data::Concrete;
+use crate::data::arguments::Arguments;
 use crate::data::ty::Ty;
 
 macro_rules! tokens {
@@ -114,6 +116,22 @@ impl<T: Crosses + ?Sized> Open<T> {
         witness.record::<T>(Some(T::ty));
     }
 
+    /// Records how a parameter or the result crosses, when native code calls the function under passes.
+    pub fn crossing(self, witness: &mut Witness, slot: usize)
+    where
+        T: Sized,
+    {
+        let crossing = Crossing {
+            // SAFETY: see the fields.
+            pass: |argument, arguments| {
+                T::pass(unsafe { &mut *argument.cast::<T>() }, unsafe { &mut *arguments.cast() })
+            },
+            // SAFETY: see the fields.
+            read: |results, place| T::read(results).map(|result| unsafe { place.cast::<T>().write(result) }),
+        };
+        witness.crossings.insert(slot, crossing);
+    }
+
     /// Records the value of the constant in the slot, unless the closure captures a variable, which is no constant.
     pub fn evaluate<F: Evaluator<T>>(self, witness: &mut Witness, slot: usize, _: Slot<F>)
     where
@@ -160,6 +178,8 @@ impl<T: ?Sized> Shut<T> {
     pub fn record(self, witness: &mut Witness) {
         witness.record::<T>(None);
     }
+
+    pub fn crossing(self, _: &mut Witness, _: usize) {}
 
     pub fn evaluate<F>(self, witness: &mut Witness, slot: usize, _: Slot<F>)
     where
@@ -309,6 +329,7 @@ pub(crate) struct Probed {
     /// The type with its lifetimes erased.
     pub id: TypeId,
     pub name: &'static str,
+    pub described: Type,
     /// Known only for a constant that has no `Reflect`, such as a function item.
     pub size: usize,
     pub ty: Option<Ty>,
@@ -317,8 +338,16 @@ pub(crate) struct Probed {
     pub nature: Nature,
 }
 
+pub(crate) struct Crossing {
+    /// Takes the slot's type, which outlives the `Arguments`.
+    pub pass: unsafe fn(*mut (), *mut Arguments<'_>),
+    /// Writes the slot's type.
+    pub read: unsafe fn(&mut [Datum], *mut ()) -> Option<()>,
+}
+
 #[derive(Default)]
 pub struct Witness {
+    pub(crate) crossings: HashMap<usize, Crossing>,
     pub(crate) slots: Vec<Probed>,
     pub(crate) thunks: HashMap<usize, Arc<Thunk>>,
     /// The sites of the methods that borrow their receiver mutably.
@@ -328,14 +357,15 @@ pub struct Witness {
 impl Witness {
     /// Records the next slot.
     fn record<T: ?Sized>(&mut self, ty: Option<fn() -> Ty>) {
-        self.push(typeid::of::<T>(), type_name::<T>(), ty);
+        self.push(describe::<T>, ty);
     }
 
-    fn push(&mut self, id: TypeId, name: &'static str, ty: Option<fn() -> Ty>) {
-        let ty = ty.map(|ty| ty());
+    fn push(&mut self, described: Type, ty: Option<fn() -> Ty>) {
+        let (TypeInfo { id, name, .. }, ty) = (described(), ty.map(|ty| ty()));
         self.slots.push(Probed {
             id,
             name,
+            described,
             size: usize::MAX,
             ty,
             constant: None,

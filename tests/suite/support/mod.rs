@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod allocations;
 pub mod backends;
 pub mod guarded;
 pub mod native;

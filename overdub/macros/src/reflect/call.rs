@@ -7,7 +7,7 @@ use syn::{Expr, ExprCall, ExprMethodCall, UnOp};
 use super::expr::{first_span, misplaced_closure, optional, unsupported};
 use super::scope::{gate_name, slot_name, spelling, Part, Reflector};
 use super::{Reflected, Refusal};
-use crate::crate_text::declarations;
+use crate::crate_text::{declarations, Takes};
 use crate::tokens::{between, local, private, unwrapped};
 
 /// The methods of iterators, `Option`, `Result`, `bool` and arrays that take a closure.
@@ -42,13 +42,13 @@ fn is_iterator(expr: &Expr) -> bool {
     }
 }
 
-/// The `&[Namesake]` of the methods called `name`.
-pub fn namesakes(name: &str) -> TokenStream {
+/// The `&[Namesake]` of the methods called `name`, and perhaps of the impls of `Deref`.
+pub fn namesakes(name: &str, with_derefs: bool) -> TokenStream {
     declarations(|all| {
-        let methods = all.methods(name).map(|method| {
-            let (owner, of_trait) =
-                (if all.declares("type", &method.owner) { "*" } else { &method.owner }, &method.of_trait);
-            quote!(Namesake(#owner, #of_trait))
+        let methods = all.methods(name).chain(all.derefs().filter(|_| with_derefs)).map(|method| {
+            let owner = if all.declares("type", &method.owner) { "*" } else { &method.owner };
+            let (of_trait, takes) = (&method.of_trait, format_ident!("{}", format!("{:?}", method.takes)));
+            quote!(Namesake(#owner, #of_trait, Takes::#takes))
         });
         quote!(&[#(#methods),*])
     })
@@ -158,7 +158,7 @@ impl Reflector<'_> {
         self.record_nature(receiver_slot);
         let [site, decoy, failure] =
             [site, decoy, failure].map(|number| optional(number.map(|number| quote!(#number))));
-        let (receiver, nodes, namesakes) = (receiver.node(), arguments.iter().map(Part::node), namesakes(&name));
+        let (receiver, nodes, namesakes) = (receiver.node(), arguments.iter().map(Part::node), namesakes(&name, false));
         let (name_span, has_turbofish) = (between(method.span(), call.paren_token.span.join()), turbofish.is_some());
         let kind = quote!(Method(&Method {
             receiver: #receiver, name: #name, name_span: #name_span, arguments: &[#(#nodes),*],
@@ -224,8 +224,9 @@ impl Reflector<'_> {
                 matches!(receiver, Expr::Lit(_) | Expr::Binary(_) | Expr::Cast(_) | Expr::Array(_) | Expr::Struct(_))
             }
         };
-        let might_collide =
-            declarations(|all| all.methods(&name).any(|method| method.takes_mut_self && !method.of_trait.is_empty()));
+        let might_collide = declarations(|all| {
+            all.methods(&name).any(|method| method.takes == Takes::Mutable && !method.of_trait.is_empty())
+        });
         if is_no_reference || call.turbofish.is_some() || is_among(NO_DECOY, &name) || might_collide {
             return None;
         }

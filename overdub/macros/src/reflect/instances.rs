@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{quote, ToTokens};
 use syn::{GenericParam, ImplItem, ItemImpl, PathArguments, Type};
 
-use super::lacks_its_block;
+use super::is_associated_alone;
 use crate::annotate::Function;
 use crate::tokens::{local, mentions, private, rewrite};
 
@@ -14,7 +14,7 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
     let has_bad_bounds = function.signature_refusal.is_some() && function.is_generic();
     // A destructor can't be named.
     let is_destructor = signature.ident == "drop" && function.owner.is_some_and(|owner| owner.trait_.is_some());
-    if lacks_its_block(function) || has_bad_bounds || is_destructor {
+    if is_associated_alone(function) || has_bad_bounds || is_destructor {
         return quote!(|_| {});
     }
     let (private, witness, instances) = (private(), local("witness"), local("instances"));
@@ -83,7 +83,7 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
     quote!(|#instances| { #functions #calls })
 }
 
-fn names<'a>(parameters: impl Iterator<Item = &'a GenericParam>) -> Vec<&'a syn::Ident> {
+pub fn names<'a>(parameters: impl Iterator<Item = &'a GenericParam>) -> Vec<&'a syn::Ident> {
     let name = |parameter: &'a GenericParam| match parameter {
         GenericParam::Type(syn::TypeParam { ident, .. }) | GenericParam::Const(syn::ConstParam { ident, .. }) => {
             Some(ident)

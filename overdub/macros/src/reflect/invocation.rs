@@ -12,6 +12,7 @@ use super::expr::optional;
 use super::format_string::Formatted;
 use super::scope::{Part, Reflector};
 use super::{Reflected, Refusal};
+use crate::dispatch::is_skip;
 use crate::tokens::{compiler_arguments, local, private, unwrapped};
 
 /// The arguments of a format string, as references that a thunk reads.
@@ -70,6 +71,16 @@ impl Reflector<'_> {
         let name = ["std::", "core::", "alloc::"]
             .iter()
             .fold(path.trim_start_matches("::"), |name, root| name.trim_start_matches(root));
+        if is_skip(invocation, self.surroundings) {
+            let inner =
+                self.expr(inputs(invocation)?.first().ok_or_else(|| unreadable(invocation, "this argument list"))?)?;
+            let (witness, node) = (&inner.witness, inner.node());
+            return Ok(if inner.is_place {
+                inner
+            } else {
+                Part { witness: quote!((#witness)), kind: quote!(Skipped(#node)), ..inner }
+            });
+        }
         if let Some(event) = self.log_event(invocation, &path) {
             return event;
         }

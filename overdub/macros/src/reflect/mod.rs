@@ -19,12 +19,13 @@ use quote::{quote, ToTokens};
 use syn::visit::{self, Visit};
 use syn::{parse_quote, Block, FnArg, ImplItem, Pat, ReceiverKind, Safety, Type, TypePath};
 
-use self::scope::{slot_name, Reflector};
+pub use self::call::namesakes;
+pub use self::expr::first_span;
+use self::scope::{gate_name, slot_name, Reflector};
 use crate::annotate::{definition_name, Function};
 use crate::crate_text::declarations;
-use crate::dispatch::is_interceptable;
 use crate::surroundings::Surroundings;
-use crate::tokens::{allow_all, compiler_arguments, mentions, position, private, result_type};
+use crate::tokens::{allow_all, compiler_arguments, has_cfg, local, mentions, position, private, result_type};
 
 /// Why a function has no IR.
 #[derive(Clone)]
@@ -43,15 +44,15 @@ impl Refusal {
 type Reflected<T> = Result<T, Refusal>;
 
 /// The static that describes `function`.
-pub fn definition(function: &Function<'_>) -> TokenStream {
+pub fn definition(function: &Function<'_>, has_entry: bool) -> TokenStream {
     let variants = configured::bodies(function.body).into_iter().map(|(condition, body)| {
-        let definition = configured_definition(function, &body);
+        let definition = configured_definition(function, &body, has_entry);
         quote!(#condition #definition)
     });
-    variants.collect()
+    quote!(struct __OverdubInside; #(#variants)*)
 }
 
-fn configured_definition(function: &Function<'_>, body: &Block) -> TokenStream {
+fn configured_definition(function: &Function<'_>, body: &Block, has_entry: bool) -> TokenStream {
     let (private, allow, definition, name) = (private(), allow_all(), definition_name(), &function.signature.ident);
     let role = match function.settings {
         settings if settings.is_effect => quote!(Effect),
@@ -75,9 +76,10 @@ fn configured_definition(function: &Function<'_>, body: &Block) -> TokenStream {
     };
     let Surroundings { file, first_line, text, .. } = &function.surroundings;
     let (first_line, instances) = (*first_line as u32, instances::register(function, describe));
-    let (is_intercepted, is_generic) = (is_interceptable(function), function.is_generic());
+    let (is_off, is_generic, is_told_by_signature) =
+        (has_cfg("overdub_off"), function.is_generic(), is_told_by_signature(function));
     let (spelling, span, checks_overflow) = (scope::spelling(name), position(name), checks_overflow());
-    let namesakes = expr::optional(function.signature.receiver().map(|_| call::namesakes(&spelling)));
+    let namesakes = expr::optional(function.signature.receiver().map(|_| namesakes(&spelling, false)));
     // The tree's names are imported only around the tree, so that they can't shadow the user's in the witness.
     quote! {
         #allow
@@ -91,7 +93,12 @@ fn configured_definition(function: &Function<'_>, body: &Block) -> TokenStream {
             text: #text,
             span: #private::syntax::#span,
             checks_overflow: #checks_overflow,
-            is_intercepted: #is_intercepted,
+            inside: ::core::any::type_name::<__OverdubInside>,
+            has_entry: #has_entry,
+            is_off: #is_off,
+            sites: __OVERDUB_SITES,
+            hidden: __OVERDUB_HIDDEN,
+            is_told_by_signature: #is_told_by_signature,
             is_generic: #is_generic,
             role: #private::Role::#role,
             namesakes: { use #private::syntax::*; #namesakes },
@@ -102,13 +109,24 @@ fn configured_definition(function: &Function<'_>, body: &Block) -> TokenStream {
 }
 
 /// Whether the function is an associated one, but the attribute isn't on its block.
-fn lacks_its_block(function: &Function<'_>) -> bool {
+pub fn is_associated_alone(function: &Function<'_>) -> bool {
     let Function { signature, body, .. } = function;
     function.owner.is_none()
-        && (signature.receiver().is_some()
+        && (function.is_in_trait
+            || signature.receiver().is_some()
             || mentions(signature, "Self")
             || mentions(body, "Self")
             || function.surroundings.is_associated())
+}
+
+/// Whether the types of the parameters and the result show every generic argument.
+fn is_told_by_signature(function: &Function<'_>) -> bool {
+    let (inputs, output) = (&function.signature.inputs, &function.signature.output);
+    let shows_owner = function.signature.receiver().is_some() || mentions(quote!(#inputs #output), "Self");
+    let owner = function.owner.filter(|_| shows_owner).map(|owner| &owner.self_ty);
+    instances::names(function.generic_parameters())
+        .iter()
+        .all(|name| mentions(quote!(#inputs #output #owner), &name.to_string()))
 }
 
 /// Why the function has no IR, whatever its body.
@@ -120,7 +138,7 @@ pub fn signature_refusal(function: &Function<'_>) -> Option<Refusal> {
         FnArg::Receiver(receiver) => matches!(receiver.kind, ReceiverKind::Typed(..)),
     };
     let (what, remedy) = match signature.inputs.iter().find(|input| has_condition(input)) {
-        _ if lacks_its_block(function) => ("an associated function", "put #[overdub] on its `impl` block"),
+        _ if is_associated_alone(function) => ("an associated function", "put #[overdub] on its `impl` block"),
         Some(input) => return Some(Refusal::new(input, "this parameter", "write it as `name: Type`, or as `&self`")),
         _ if mentions(&signature.inputs, "impl") || mentions(&signature.output, "impl") => {
             ("a function with `impl Trait` in its signature", "name the types, and keep closures inside the function")
@@ -180,7 +198,7 @@ fn reflect(function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, Tok
     let (private, signature, mut reflector) = (private(), function.signature, Reflector::new(&function.surroundings));
     let result_slot = reflector.slot();
     reflector.open_function(result_slot);
-    let (mut parameters, mut nodes) = (Vec::new(), Vec::new());
+    let (mut parameters, mut nodes, mut crossings) = (Vec::new(), Vec::new(), Vec::new());
     for input in &signature.inputs {
         let (pattern, ty): (Pat, Type) = match input {
             FnArg::Typed(parameter) => ((*parameter.pat).clone(), (*parameter.ty).clone()),
@@ -199,6 +217,7 @@ fn reflect(function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, Tok
         let (witness, node, probes, name) = (&bound.witness, &bound.node, bound.probes.all(), slot_name(slot));
         parameters
             .push(quote!(let _: #ty = #private::value_of(#name); let #witness: #ty = #private::conjure(); #probes));
+        crossings.push(slot);
         nodes.push(quote!(Param { pattern: #node, slot: #slot, span: #span, elided_references: #elided }));
     }
     let (items, body) = reflector.body(function, body)?;
@@ -210,6 +229,14 @@ fn reflect(function: &Function<'_>, body: &Block) -> Reflected<(TokenStream, Tok
         _ => quote!(let _: #result = #private::value_of(#result_name);),
     };
     let (witness, node) = (&body.witness, body.node());
+    crossings.push(result_slot);
+    let recorder = local("witness");
+    reflector.records.extend(
+        crossings
+            .into_iter()
+            .map(|slot| (gate_name(slot), slot))
+            .map(|(gate, slot)| quote!(#gate.crossing(#recorder, #slot);)),
+    );
     // rustc infers types after `dead()`, but doesn't check borrows there, so the probes can't break the build.
     let describe = reflector.describe(quote! {
         let _ = || -> #result { #private::dead(); #result_probe #(#parameters)* #witness };

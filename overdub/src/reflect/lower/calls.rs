@@ -4,6 +4,7 @@ use overdub_ir::{self as ir, Access, Effects, Op};
 
 use super::host::HostCall;
 use super::place::Place;
+use super::program::Entry;
 use super::value::{Origin, Tag, Val};
 use super::{Lowered, Lowerer, Stop, Typed, mutable_referent};
 use crate::data::ty::{Form, Ty};
@@ -27,9 +28,22 @@ impl Lowerer<'_, '_> {
                 return Err(self.refuse("a callee that is spelled like a variable", "rename the variable"));
             }
             let (place, arguments) = (self.place(value)?, self.exprs(nodes)?);
-            return self.call_place(&place, arguments);
+            let site = self.closure_site(value, nodes, node);
+            return self.at_site(site, &arguments, |lowerer| lowerer.call_place(&place, arguments.clone()));
         }
-        let arguments = self.exprs(nodes)?;
+        let (arguments, hooked) = (self.exprs(nodes)?, self.item_site(slot, Some((nodes, node)), nodes.len()));
+        self.at_site(hooked, &arguments, |lowerer| lowerer.call_path(slot, arguments.clone(), nodes, site, node))
+    }
+
+    fn call_path(
+        &mut self,
+        slot: usize,
+        arguments: Vec<Val>,
+        nodes: &[Node],
+        site: Option<usize>,
+        node: Node,
+    ) -> Lowered {
+        let probed = &self.request.function.witness.slots[slot];
         match self.call_item(slot, &arguments, self.known_ty(node.1))? {
             Some(result) => Ok(result),
             None => {
@@ -61,9 +75,6 @@ impl Lowerer<'_, '_> {
         let probed = &self.request.function.witness.slots[slot];
         let callee = Callee { id: probed.id, name: probed.name };
         if let Some(instance) = callee.find() {
-            if let Some(substitute) = self.program.substitute(probed.id, self.request.is_under_context) {
-                return self.call_replacement(substitute?, arguments).map(Some);
-            }
             return self
                 .program
                 .compiles(instance)
@@ -83,7 +94,23 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn call_annotated(&mut self, instance: &'static Instance, arguments: Vec<Val>) -> Lowered {
-        let (function, is_under_context) = (self.program.callee(instance)?, self.request.is_under_context);
+        self.call_under(instance, arguments, self.request.applying, false)
+    }
+
+    /// Calls an annotated function, with a bit in `applying` for each plan that applies inside it.
+    pub(super) fn call_under(
+        &mut self,
+        instance: &'static Instance,
+        arguments: Vec<Val>,
+        applying: u64,
+        is_replacement: bool,
+    ) -> Lowered {
+        let entry = match self.announced {
+            _ if is_replacement => Entry::Replacing,
+            Some(name) if name == instance.definition.name => Entry::Announced,
+            _ => Entry::Unannounced,
+        };
+        let function = self.program.callee(instance, applying == 0 || is_replacement)?;
         let (params, result) = (function.params()?, function.result()?);
         // A reference that the callee gives out would point into its own copy.
         let gives_references = function.gives_references()?;
@@ -104,10 +131,7 @@ impl Lowerer<'_, '_> {
                 _ => self.flatten(&argument, ty, Form::Owned, &mut values)?,
             }
         }
-        let callee = match self.program.substitute(instance.callee.id, is_under_context) {
-            Some(substitute) => substitute?,
-            None => self.program.function(instance, copied, is_under_context)?,
-        };
+        let callee = ir::Callee::Function(self.program.function(instance, copied, applying, entry)?);
         let mut results = self.ir.push(Op::Call(callee, values.into())).into_iter();
         if *result == Ty::Never {
             return Err(Stop::Failed);
@@ -128,26 +152,6 @@ impl Lowerer<'_, '_> {
     fn has_views(&mut self, place: &Place) -> Lowered<bool> {
         let is_array = |value: &Val| matches!(value.tag(), Some(Tag::Array(_) | Tag::Buffer { is_pinned: true, .. }));
         Ok(self.peek(place)?.has(&is_array))
-    }
-
-    /// Calls what a context puts in the place of an annotated function. It takes scalars and slices.
-    fn call_replacement(&mut self, callee: ir::Callee, arguments: &[Val]) -> Lowered {
-        let mut values = ir::Values::new();
-        for (argument, ty) in arguments.iter().zip(&callee.signature().params) {
-            let (place, _) = self.through_references(Place::fixed(argument.clone(), Access::Shared, Origin::Short))?;
-            values.push(match ty {
-                ir::Type::View(_, Access::Shared) => self.elements(&place)?.0.share().id(),
-                ir::Type::View(..) => self.elements(&place)?.0.id(),
-                _ => self.leaf(argument)?.id(),
-            });
-        }
-        Ok(self.ir.push(Op::Call(callee, values)).first().map_or(Val::unit(), |&result| Val::Leaf(result)))
-    }
-
-    /// Calls what a context puts in the place of a function on scalars.
-    pub(super) fn call_substitute(&mut self, id: std::any::TypeId, operands: &[ir::Expr<'_>]) -> Lowered<Option<Val>> {
-        let Some(callee) = self.program.substitute(id, self.request.is_under_context) else { return Ok(None) };
-        Ok(Some(self.ir.emit(Op::Call(callee?, operands.iter().map(|operand| operand.id()).collect())).into()))
     }
 
     /// The annotated method `name` of the std trait `of_trait` that takes just these types.

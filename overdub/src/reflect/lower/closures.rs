@@ -56,18 +56,23 @@ impl Lowerer<'_, '_> {
         self.call_value(callee, arguments.into()).map(|called| called.0)
     }
 
+    fn call_function_value(&mut self, slot: usize, arguments: &[Val]) -> Lowered {
+        let result = self.call_item(slot, arguments, None)?;
+        let Probed { id, name, .. } = self.request.function.witness.slots[slot];
+        if let Some(reason) = self.program.reason(id) {
+            return Err(reason.into());
+        }
+        result.ok_or_else(|| self.refuse(format!("`{name}` as a value"), "call it in a closure, as in `|x| f(x)`"))
+    }
+
     /// The result, and the callee as the call leaves it.
     fn call_value(&mut self, callee: &Val, arguments: Vec<Val>) -> Lowered<(Val, Val)> {
         let (closure, made_in) = match callee.tag() {
             Some(&Tag::Closure(ClosureRef(closure), made_in)) => (closure, made_in),
             Some(&Tag::Function(slot)) => {
-                let result = self.call_item(slot, &arguments, None)?;
-                let Probed { id, name, .. } = self.request.function.witness.slots[slot];
-                if let Some(reason) = self.program.reason(id) {
-                    return Err(reason.into());
-                }
-                let refuse = || self.refuse(format!("`{name}` as a value"), "call it in a closure, as in `|x| f(x)`");
-                return Ok((result.ok_or_else(refuse)?, callee.clone()));
+                let site = self.item_site(slot, None, arguments.len());
+                let result = self.at_site(site, &arguments, |lowerer| lowerer.call_function_value(slot, &arguments))?;
+                return Ok((result, callee.clone()));
             }
             Some(Tag::Spent) => {
                 return Err(self.refuse(

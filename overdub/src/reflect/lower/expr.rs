@@ -49,9 +49,15 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub(super) fn expr(&mut self, node: Node) -> Lowered {
+        if let Some(value) = self.evaluated(node) {
+            return Ok(value);
+        }
         self.inside(node, |lowerer| {
             if is_place(node) {
-                return lowerer.named_place(node, Access::Shared).and_then(|place| lowerer.read(&place));
+                let read = |lowerer: &mut Self| {
+                    lowerer.named_place(node, Access::Shared).and_then(|place| lowerer.read(&place))
+                };
+                return lowerer.element_at_site(node, read);
             }
             let value = lowerer.computed(node)?;
             // This also checks the translation against rustc's types.
@@ -68,7 +74,7 @@ impl<'a> Lowerer<'a, '_> {
 
     /// The place that `node` is. `access` chooses between an annotated `index` and `index_mut`.
     pub(super) fn place_for(&mut self, node: Node, access: Access) -> Lowered<Place> {
-        if is_place(node) {
+        if is_place(node) && self.evaluated(node).is_none() {
             return self.inside(node, |lowerer| lowerer.named_place(node, access));
         }
         let value = self.expr(node)?;
@@ -155,11 +161,11 @@ impl<'a> Lowerer<'a, '_> {
             let types = [&Ty::Ref(access, whole.clone().into()), self.node_ty(index)?];
             let refuse = || self.refuse("indexing this type", &format!("put #[overdub] on its impl of `{of_trait}`"));
             let instance = self.annotated_impl(of_trait, method, &types, None).ok_or_else(refuse)?;
-            let arguments = vec![self.borrow(&place, access)?, self.expr(index)?];
+            let arguments = vec![self.borrow(&place, access)?, self.index_at_site(base, index, access)?];
             let reference = self.call_annotated(instance, arguments)?;
             return self.target(&reference).ok_or_else(|| self.unreachable());
         }
-        let (place, index) = (self.checked_array(place)?, self.expr(index)?);
+        let (place, index) = (self.checked_array(place)?, self.index_at_site(base, index, access)?);
         // rustc reports a failure in a call of `Index` at the brackets.
         if index.tag().is_some() || matches!(self.known_ty(base.1).map(Ty::referent), Some(Ty::Vec(_))) {
             self.locate(brackets);
@@ -234,6 +240,12 @@ impl<'a> Lowerer<'a, '_> {
             Kind::Closure(closure) => self.closure(closure),
             Kind::Format(format) => self.format(format),
             Kind::Fail(message) => Err(self.fail(message)),
+            Kind::Skipped(inner) => {
+                let was_skipping = std::mem::replace(&mut self.is_skipping, true);
+                let value = self.expr(inner);
+                self.is_skipping = was_skipping;
+                value
+            }
             _ => self.control(node),
         }
     }

@@ -1,5 +1,7 @@
 //! Host calls: whatever has no IR runs in a thunk that rustc compiled.
 
+use std::sync::Arc;
+
 use overdub_ir::{self as ir, Access, Datum, Effects, Error, ErrorKind, Expr, Host, Op, Signature, Type, Value};
 
 use super::place::Place;
@@ -7,7 +9,7 @@ use super::value::{Origin, Tag, Val};
 use super::{Lowered, Lowerer, Stop, mutable_referent};
 use crate::data::ty::{Form, HostTy, Ty};
 use crate::reflect::syntax::{Format, Kind, Node, Purpose};
-use crate::reflect::thunk::{self, Terms};
+use crate::reflect::thunk::{self, Terms, Thunk};
 
 pub(super) struct HostCall<'t> {
     pub name: String,
@@ -65,16 +67,27 @@ impl<'a> Lowerer<'a, '_> {
 
     pub(super) fn call_host_with(
         &mut self,
+        terms: Terms,
+        call: HostCall<'_>,
+        receiver: Option<Receiver<'_>>,
+        operands: &[(Val, &Ty)],
+    ) -> Lowered {
+        let Some(thunk) = call.site.and_then(|site| self.request.function.witness.thunks.get(&site)).cloned() else {
+            let remedy = "move it into an unannotated function that takes and returns types with `Reflect`";
+            return Err(self.refuse(format!("`{}` on these operands", call.name), remedy));
+        };
+        self.call_thunk(thunk, terms, call, receiver, operands)
+    }
+
+    pub(super) fn call_thunk(
+        &mut self,
+        thunk: Arc<Thunk>,
         mut terms: Terms,
         call: HostCall<'_>,
         receiver: Option<Receiver<'_>>,
         operands: &[(Val, &Ty)],
     ) -> Lowered {
         let name = call.name;
-        let Some(thunk) = call.site.and_then(|site| self.request.function.witness.thunks.get(&site)).cloned() else {
-            let remedy = "move it into an unannotated function that takes and returns types with `Reflect`";
-            return Err(self.refuse(format!("`{name}` on these operands"), remedy));
-        };
         let all: Vec<(Val, &Ty)> = receiver
             .iter()
             .map(|receiver| (receiver.value.clone(), receiver.ty))
@@ -201,7 +214,16 @@ impl<'a> Lowerer<'a, '_> {
                     result: result.as_ref(),
                     may_keep: false,
                 };
-                lowerer.call_host_on(call, None, arguments, format.arguments)
+                lowerer.at_print(format.name, |lowerer, printer| {
+                    if printer.is_none() {
+                        return lowerer.call_host_on(call, None, arguments, format.arguments);
+                    }
+                    let types =
+                        format.arguments.iter().map(|node| lowerer.node_ty(node)).collect::<Lowered<Vec<_>>>()?;
+                    let (terms, call) =
+                        (Terms { printer, ..Terms::default() }, HostCall { effects: Effects::all(), ..call });
+                    lowerer.call_host_with(terms, call, None, &arguments.into_iter().zip(types).collect::<Vec<_>>())
+                })
             })
         })
     }

@@ -59,7 +59,7 @@ impl Lowerer<'_, '_> {
         namesakes.iter().filter(applies).map(|namesake| namesake.1).collect()
     }
 
-    fn is_unshadowed(&self, call: &Call) -> bool {
+    pub(super) fn is_unshadowed(&self, call: &Call) -> bool {
         call.method.decoy.is_some_and(|slot| self.request.function.witness.slots[slot].id == TypeId::of::<Unshadowed>())
     }
 
@@ -98,6 +98,10 @@ impl Lowerer<'_, '_> {
         };
         // `#[track_caller]` reports the method's name.
         self.locate(method.name_span);
+        self.at_method(call, node, |lowerer, call| lowerer.resolved_method(call, node))
+    }
+
+    fn resolved_method(&mut self, call: Call, node: Node) -> Lowered {
         let annotated = self.annotated_method(&call);
         if let Some((instance, takes)) = annotated.filter(|found| self.program.compiles(found.0)) {
             return self.call_annotated_method(&call, instance, takes);
@@ -199,7 +203,7 @@ impl Lowerer<'_, '_> {
         self.call_host_on(call, Some(Receiver { value, ty, home }), arguments, method.arguments)
     }
 
-    fn changes_receiver(&self, method: &Method) -> bool {
+    pub(super) fn changes_receiver(&self, method: &Method) -> bool {
         method.site.is_some_and(|site| self.request.function.witness.changing.contains(&site))
     }
 

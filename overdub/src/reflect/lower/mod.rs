@@ -18,6 +18,7 @@ mod pattern;
 mod place;
 mod program;
 mod scope;
+mod sites;
 mod value;
 
 use std::collections::{HashMap, HashSet};
@@ -28,11 +29,11 @@ use self::flow::{Guard, Target};
 use self::loops::LoopFacts;
 use self::place::Place;
 use self::program::{Program, Request, Typed, mutable_referent};
-pub(crate) use self::program::{Substitute, module};
+pub(crate) use self::program::{module, types_of};
 use self::scope::{Cell, State};
 use self::value::{Origin, Val};
 use super::registry::unsupported;
-use super::syntax::Span;
+use super::syntax::{Node, Span};
 use crate::data::ty::{Form, Ty};
 
 /// Why lowering doesn't go on past an expression.
@@ -80,6 +81,12 @@ struct Lowerer<'a, 'program> {
     copy_scope: Option<usize>,
     /// The views of those buffers that hold constants.
     constant_copies: HashSet<Value>,
+    /// Whether native code has no sites here.
+    is_skipping: bool,
+    /// The name of the callee whose site is being lowered.
+    announced: Option<&'static str>,
+    /// The operands that a site has evaluated.
+    evaluated: Vec<(Node, Val)>,
 }
 
 fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Function> {
@@ -105,6 +112,9 @@ fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Fu
             captured,
             copy_scope: (!request.function.gives_references()?).then_some(0),
             constant_copies,
+            is_skipping: !definition.has_entry,
+            announced: None,
+            evaluated: Vec::new(),
         };
         lowerer.locate(definition.span);
         match lowerer.function_body() {
@@ -139,13 +149,14 @@ impl<'a> Lowerer<'a, '_> {
             arguments.push(if is_short { argument.with_origin(Origin::Short) } else { argument });
         }
         let result_ty = function.result()?;
-        let result = self.body(0, |lowerer| {
-            for (param, argument) in function.tree.params.iter().zip(arguments) {
+        let body = |lowerer: &mut Self| {
+            for (param, argument) in function.tree.params.iter().zip(&arguments) {
                 lowerer.locate(param.span);
-                lowerer.bind_value(param.pattern, argument)?;
+                lowerer.bind_value(param.pattern, argument.clone())?;
             }
             lowerer.expr(function.tree.body).and_then(|result| lowerer.coerce(result, result_ty))
-        })?;
+        };
+        let result = self.at_entry(&arguments, |lowerer| lowerer.body(0, body))?;
         let mut results = Vec::new();
         self.locate(function.instance.definition.span);
         self.flatten(&result, result_ty, Form::Owned, &mut results)?;

@@ -5,6 +5,7 @@ use overdub_ir::{Access, Effects, Expr, ScalarOp};
 use super::host::HostCall;
 use super::value::{Tag, Val};
 use super::{Lowered, Lowerer};
+use crate::CallKind;
 use crate::data::ty::{HostTy, Ty};
 use crate::reflect::syntax::Node;
 use crate::reflect::witness::Nature;
@@ -86,12 +87,14 @@ impl<'a> Lowerer<'a, '_> {
         let (op, of_trait, method) =
             if spelling == "-" { (ScalarOp::Neg, "Neg", "neg") } else { (ScalarOp::Not, "Not", "not") };
         let value = self.expr(operand)?;
-        match self.arithmetic(op, std::slice::from_ref(&value))? {
+        let (hooked, values) = (self.operator_site(method, CallKind::Operator, &[operand], node.1), [value.clone()]);
+        self.at_site(hooked, &values, |lowerer| match lowerer.arithmetic(op, &values)? {
             Some(result) => Ok(result),
             None => {
-                self.overloaded(of_trait, method, &[(value, self.node_ty(operand)?)], site, Some(self.node_ty(node)?))
+                let (operands, result) = ([(value, lowerer.node_ty(operand)?)], lowerer.node_ty(node)?);
+                lowerer.overloaded(of_trait, method, &operands, site, Some(result))
             }
-        }
+        })
     }
 
     pub(super) fn binary(&mut self, left: Node, spelling: &str, right: Node, site: usize, node: Node) -> Lowered {
@@ -100,22 +103,20 @@ impl<'a> Lowerer<'a, '_> {
             return self.comparison(left, spelling, right, site);
         }
         let operands = [self.expr(left)?, self.expr(right)?];
-        if let Some(result) = self.arithmetic(op, &operands)? {
-            return Ok(result);
-        }
-        let [a, b] = operands;
-        self.overloaded(
-            of_trait,
-            method,
-            &[(a, self.node_ty(left)?), (b, self.node_ty(right)?)],
-            Some(site),
-            Some(self.node_ty(node)?),
-        )
+        let hooked = self.operator_site(method, CallKind::Operator, &[left, right], node.1);
+        self.at_site(hooked, &operands, |lowerer| {
+            if let Some(result) = lowerer.arithmetic(op, &operands)? {
+                return Ok(result);
+            }
+            let [a, b] = operands.clone();
+            let operands = [(a, lowerer.node_ty(left)?), (b, lowerer.node_ty(right)?)];
+            lowerer.overloaded(of_trait, method, &operands, Some(site), Some(lowerer.node_ty(node)?))
+        })
     }
 
     pub(super) fn compound(&mut self, target: Node, spelling: &str, value: Node, site: usize) -> Lowered<()> {
         let (op, of_trait, method) = operator(spelling);
-        let (target_ty, value_ty) = (self.node_ty(target)?, self.node_ty(value)?);
+        let (target_ty, value_ty, value_node) = (self.node_ty(target)?, self.node_ty(value)?, value);
         let is_concrete =
             target.1.is_some_and(|slot| self.request.function.witness.slots[slot].nature == Nature::Concrete);
         // On two scalars the right side comes first. Anything else is a call, whose receiver does.
@@ -125,20 +126,39 @@ impl<'a> Lowerer<'a, '_> {
         } else {
             (self.place_for(target, Access::Mutable).and_then(|place| self.checked(place))?, self.expr(value)?)
         };
-        let old = self.observe(&place)?;
-        if let Some(result) = self.arithmetic(op, &[old, value.clone()])? {
+        let (old, name) = (self.observe(&place)?, format!("{method}_assign"));
+        if let (Ty::Scalar(..), Ty::Scalar(..)) = (target_ty, value_ty.referent()) {
+            let (hooked, operands) =
+                (self.operator_site(method, CallKind::Operator, &[target, value_node], target.1), [old, value]);
+            let result = self.at_site(hooked, &operands, |lowerer| {
+                lowerer
+                    .arithmetic(op, &operands)?
+                    .ok_or_else(|| lowerer.refuse("this operator", "use scalars of one type"))
+            })?;
             return self.write(&place, result);
         }
-        let receiver_ty = Ty::Ref(Access::Mutable, target_ty.clone().into());
-        let operands = [(self.borrow(&place, Access::Mutable)?, &receiver_ty), (value, value_ty)];
-        self.overloaded(&format!("{of_trait}Assign"), &format!("{method}_assign"), &operands, Some(site), None)
-            .map(drop)
+        let hooked = self.operator_site(&name, CallKind::Operator, &[target, value_node], None);
+        let lent = if hooked.is_some() { self.borrow(&place, Access::Mutable)? } else { Val::Unset };
+        let assigned = self.at_site(hooked, &[lent, value.clone()], |lowerer| {
+            if let Some(result) = lowerer.arithmetic(op, &[old, value.clone()])? {
+                return lowerer.write(&place, result).map(|()| Val::unit());
+            }
+            let receiver_ty = Ty::Ref(Access::Mutable, target_ty.clone().into());
+            let operands = [(lowerer.borrow(&place, Access::Mutable)?, &receiver_ty), (value, value_ty)];
+            lowerer.overloaded(&format!("{of_trait}Assign"), &name, &operands, Some(site), None).map(|_| Val::unit())
+        });
+        assigned.map(drop)
     }
 
     fn comparison(&mut self, left: Node, spelling: &str, right: Node, site: usize) -> Lowered {
-        let (op, of_trait, method) = operator(spelling);
         let mut operand = |node| self.place(node).and_then(|place| self.borrow(&place, Access::Shared));
-        let (a, b) = (operand(left)?, operand(right)?);
+        let operands = [operand(left)?, operand(right)?];
+        let hooked = self.operator_site(operator(spelling).2, CallKind::Comparison, &[left, right], None);
+        self.at_site(hooked, &operands, |lowerer| lowerer.compared([left, right], spelling, operands.clone(), site))
+    }
+
+    fn compared(&mut self, [left, right]: [Node; 2], spelling: &str, [a, b]: [Val; 2], site: usize) -> Lowered {
+        let (op, of_trait, method) = operator(spelling);
         if a.referent().tag().is_none() && b.referent().tag().is_none() {
             return self
                 .arithmetic(op, &[a, b])?

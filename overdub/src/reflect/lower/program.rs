@@ -5,34 +5,31 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use overdub_ir::{
-    self as ir, Access, Builder, Error, FunctionId, FunctionRef, Module, Result, Signature, Source, remove_dead_code,
-    verify,
+    Access, Builder, Error, FunctionId, FunctionRef, Module, Result, Signature, Source, remove_dead_code, verify,
 };
 
 use super::lower_function;
+use crate::context::plan::Plan;
 use crate::data::ty::{Form, Ty};
 use crate::reflect::registry::{Callee, Instance, Role, unsupported};
 use crate::reflect::syntax::{Function, Span};
 use crate::reflect::witness::Witness;
 
-/// What a context puts in the place of a callee.
-pub(crate) enum Substitute {
-    Annotated(Callee),
-    Host(ir::Host),
-    /// A host call that would need a slice, with its callee's name.
-    Unavailable(&'static str),
-}
-
-/// The IR of `entry` and all that it calls, with the callees in `substitutes` replaced.
+/// The IR of `entry` and all that it calls, with the hooks of `plans`, which go from the innermost. `is_entered` says
+/// that native code has run those of the function's own entry.
 ///
-/// A callee that turns out to have no IR becomes a host call, unless there are replacements that it would then miss.
-pub(crate) fn module(entry: Callee, substitutes: &[(TypeId, Substitute)]) -> Result<Module> {
-    let mut refused = HashMap::new();
+/// A callee that turns out to have no IR becomes a host call, unless there are hooks that it would then miss.
+pub(crate) fn module(entry: Callee, plans: &[&Plan], is_entered: bool) -> Result<Module> {
+    let Some(unused) = u64::BITS.checked_sub(plans.len() as u32) else {
+        return Err(unsupported("a function under more than 64 contexts", "merge some of them"));
+    };
+    let (mut refused, applying) = (HashMap::new(), u64::MAX.checked_shr(unused).unwrap_or(0));
     loop {
         let mut program =
-            Program { substitutes, refused: &refused, known: HashMap::new(), pending: Vec::new(), blamed: entry.id };
-        match (build(&mut program, entry), program.blamed) {
-            (Err(error), callee) if callee != entry.id && substitutes.is_empty() && !refused.contains_key(&callee) => {
+            Program { plans, refused: &refused, known: HashMap::new(), pending: Vec::new(), blamed: None };
+        let built = build(&mut program, entry, applying, if is_entered { Entry::Native } else { Entry::Unannounced });
+        match (built, program.blamed) {
+            (Err(error), Some(callee)) if callee != entry.id && !refused.contains_key(&callee) => {
                 refused.insert(callee, error);
             }
             (outcome, _) => return outcome,
@@ -40,38 +37,46 @@ pub(crate) fn module(entry: Callee, substitutes: &[(TypeId, Substitute)]) -> Res
     }
 }
 
-fn build(program: &mut Program<'_>, entry: Callee) -> Result<Module> {
-    let callee = match program.substitute(entry.id, true) {
-        Some(substitute) => substitute?,
-        None => program.function(entry.instance()?, Vec::new(), true)?,
-    };
-    let mut module = Module::new(Builder::new(entry.name, []).finish([]));
+fn build(program: &mut Program<'_>, function: Callee, applying: u64, entry: Entry) -> Result<Module> {
+    let root = program.function(function.instance()?, Vec::new(), applying, entry)?.id();
+    let mut module = Module::new(Builder::new(function.name, []).finish([]));
     while let Some(request) = program.pending.get_mut(module.len() - 1).and_then(Option::take) {
-        program.blamed = request.function.instance.callee.id;
+        let may_run_natively = request.applying == 0 || request.entry == Entry::Replacing;
+        program.blamed = may_run_natively.then_some(request.function.instance.callee.id);
         module.add(lower_function(program, &request)?);
     }
-    program.blamed = entry.id;
-    let root = match callee {
-        ir::Callee::Function(function) => function.id(),
-        _ => {
-            let ir = Builder::new(entry.name, callee.signature().params.clone());
-            let results = ir.push(ir::Op::Call(callee, ir.params()));
-            module.add(ir.finish(results)).id()
-        }
-    };
+    program.blamed = None;
     let module = module.rooted_at(root);
     verify(&module)?;
     Ok(remove_dead_code(&module))
 }
 
+/// The types of a function's parameters and result.
+pub(crate) fn types_of(instance: &'static Instance) -> Result<(Vec<Ty>, Ty)> {
+    let function = Typed::new(instance)?;
+    Ok((function.params()?.into_iter().cloned().collect(), function.result()?.clone()))
+}
+
+/// Which hooks of its own entry a function has to run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Entry {
+    Unannounced,
+    /// Its caller's site has run the observers.
+    Announced,
+    /// As `Unannounced`, for a replacement.
+    Replacing,
+    /// Native code has run all of them.
+    Native,
+}
+
 /// The functions of the module being built.
 pub(super) struct Program<'a> {
-    substitutes: &'a [(TypeId, Substitute)],
+    pub plans: &'a [&'a Plan],
     /// The annotated functions that have no IR, each with the reason.
     refused: &'a HashMap<TypeId, Error>,
-    /// The function that an error is now due to.
-    blamed: TypeId,
-    known: HashMap<(TypeId, Vec<usize>, bool), FunctionRef>,
+    /// The function that an error is now due to, if a host call could take its place.
+    blamed: Option<TypeId>,
+    known: HashMap<(TypeId, Vec<usize>, u64, Entry), FunctionRef>,
     /// The functions by their place less one, until they are lowered.
     pending: Vec<Option<Request>>,
 }
@@ -89,8 +94,9 @@ pub(super) struct Request {
     pub function: Typed,
     /// The `&mut` parameters whose referent is passed by value, and returned after the result.
     pub copied: Vec<usize>,
-    /// A replacement and its callees run outside the context, as they do natively.
-    pub is_under_context: bool,
+    /// A bit for each plan that applies. A replacement and its callees run outside its context, as they do natively.
+    pub applying: u64,
+    pub entry: Entry,
 }
 
 impl Program<'_> {
@@ -110,42 +116,30 @@ impl Program<'_> {
     }
 
     /// `instance` with the types of its signature, which a caller needs.
-    pub fn callee(&mut self, instance: &'static Instance) -> Result<Typed> {
+    pub fn callee(&mut self, instance: &'static Instance, may_run_natively: bool) -> Result<Typed> {
         if let Some(reason) = self.reason(instance.callee.id) {
             return Err(reason);
         }
         let typed = Typed::new(instance).and_then(|typed| typed.gives_references().map(|_| typed));
-        typed.inspect_err(|_| self.blamed = instance.callee.id)
-    }
-
-    pub fn substitute(&mut self, id: TypeId, is_under_context: bool) -> Option<Result<ir::Callee>> {
-        let (_, substitute) = self.substitutes.iter().find(|substitute| is_under_context && substitute.0 == id)?;
-        Some(match substitute {
-            Substitute::Annotated(replacement) => {
-                replacement.instance().and_then(|instance| self.function(instance, Vec::new(), false))
-            }
-            Substitute::Host(host) => Ok(ir::Callee::Host(host.clone())),
-            Substitute::Unavailable(name) => Err(unsupported(
-                format!("the replacement of `{name}`, which takes a slice,"),
-                "make it an #[overdub] function without `self`",
-            )),
-        })
+        typed.inspect_err(|_| self.blamed = may_run_natively.then_some(instance.callee.id).or(self.blamed))
     }
 
     pub fn function(
         &mut self,
         instance: &'static Instance,
         copied: Vec<usize>,
-        is_under_context: bool,
-    ) -> Result<ir::Callee> {
-        let key = (instance.callee.id, copied.clone(), is_under_context);
+        applying: u64,
+        entry: Entry,
+    ) -> Result<FunctionRef> {
+        let entry = if applying == 0 { Entry::Native } else { entry };
+        let key = (instance.callee.id, copied.clone(), applying, entry);
         if !self.known.contains_key(&key) {
-            let request = Request { function: Typed::new(instance)?, copied, is_under_context };
+            let request = Request { function: Typed::new(instance)?, copied, applying, entry };
             let reference = FunctionRef::new(FunctionId::from_index(self.pending.len() + 1), request.signature()?);
             self.pending.push(Some(request));
             self.known.insert(key.clone(), reference);
         }
-        Ok(ir::Callee::Function(self.known[&key].clone()))
+        Ok(self.known[&key].clone())
     }
 }
 

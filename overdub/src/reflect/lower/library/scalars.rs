@@ -9,7 +9,6 @@ use super::is_among;
 use crate::data::ty::Ty;
 use crate::reflect::names::Name;
 use crate::reflect::numbers::{self, Outcome};
-use crate::reflect::std_functions::FloatFunction;
 use crate::reflect::witness::Nature;
 
 /// The scalars in the arguments of these types, if there is nothing else in them.
@@ -65,7 +64,7 @@ impl<'a> Lowerer<'a, '_> {
         Ok(Some(scalars))
     }
 
-    /// std's `owner::name`, or what a context puts in its place.
+    /// std's `owner::name`.
     pub(super) fn number_method(
         &mut self,
         owner: Scalar,
@@ -75,11 +74,6 @@ impl<'a> Lowerer<'a, '_> {
     ) -> Lowered<Option<Val>> {
         if nature == Nature::Float {
             return Ok(numbers::float_trait(self.ir, owner, name, operands).map(|outcome| self.outcome(outcome)));
-        }
-        if let Some(function) = FloatFunction::named(name, owner)
-            && let Some(replaced) = self.call_substitute(function.id, operands)?
-        {
-            return Ok(Some(replaced));
         }
         Ok(numbers::method(owner, name, operands).map(|outcome| self.outcome(outcome)))
     }

@@ -1,0 +1,16 @@
+//! Ready-made contexts. Each is used through [`Context`](crate::Context), and nests with any other.
+
+mod memoiser;
+mod mock;
+mod nan;
+mod open;
+mod output;
+mod profiler;
+mod tracer;
+
+pub use memoiser::Memoiser;
+pub use mock::Mock;
+pub use nan::{Nan, NanFinder};
+pub use output::Capture;
+pub use profiler::{Profile, Profiler};
+pub use tracer::{Traced, Tracer};

@@ -1,0 +1,389 @@
+//! The hooks of contexts, at the calls where native code has sites. An observer is a host call. A replacement is
+//! compiled in if it can be.
+
+use std::sync::Arc;
+
+use overdub_ir::{self as ir, Access, Datum, Effects, Host, Op, Signature};
+
+use super::host::HostCall;
+use super::methods;
+use super::place::Place;
+use super::program::Entry;
+use super::value::{Origin, Val};
+use super::{Lowered, Lowerer};
+use crate::context::call::{Call, CallKind, Callee, Receiver, Site};
+use crate::context::compiled::{Needed, add_depth};
+use crate::context::plan::Plan;
+use crate::context::value::{Type, Unknown, Value, describe};
+use crate::data::ty::Ty;
+use crate::reflect::names::{Name, function_name};
+use crate::reflect::syntax::{Kind, Node, Span};
+use crate::reflect::thunk::{Printer, Terms};
+use crate::reflect::witness::Nature;
+
+/// A call, without the values of its operands.
+#[derive(Clone)]
+pub(super) struct Described {
+    site: Site,
+    callee: Callee,
+    operands: Vec<Type>,
+    result: Type,
+}
+
+/// The places of a plan, and of one of its replacements.
+type Claim = (usize, usize);
+
+/// Whether native code leaves `node` to the compiler, with no site.
+fn is_constant(node: Node) -> bool {
+    match node.2 {
+        Kind::Literal(..) | Kind::Constant => true,
+        Kind::Unary(_, operand, _) | Kind::Cast(operand) => is_constant(operand),
+        Kind::Binary(left, _, right, _) | Kind::Index(left, right, _) => is_constant(left) && is_constant(right),
+        _ => false,
+    }
+}
+
+impl<'a, 'program> Lowerer<'a, 'program> {
+    /// The plans that apply, from the innermost.
+    fn plans(&self) -> impl Iterator<Item = (usize, &'program Plan)> + use<'program> {
+        let applying = self.request.applying;
+        self.program.plans.iter().copied().enumerate().filter(move |(place, _)| applying >> place & 1 == 1)
+    }
+
+    fn type_in(&self, slot: Option<usize>) -> Type {
+        slot.map_or(describe::<Unknown>, |slot| self.request.function.witness.slots[slot].described)
+    }
+
+    fn is_hooked(&self, site: &Site) -> bool {
+        !self.is_skipping && self.plans().any(|(_, plan)| (plan.observes | plan.targets) & site.bit != 0)
+    }
+
+    /// The last site of this name up to `end`, if the function has one and a context hooks it.
+    fn native_site(&self, name: &str, kind: CallKind, end: Span) -> Option<Site> {
+        self.plans().next()?;
+        let sites = self.request.function.instance.definition.sites.iter().skip(1);
+        let sites = sites.filter(|site| site.name == name && site.kind == kind);
+        let position = |site: &&Site| Some((site.line, site.column)).filter(|&position| position <= (end.0, end.1));
+        sites.max_by_key(position).copied().filter(|site| self.is_hooked(site))
+    }
+
+    /// The site of an operator, whose last operand is the last of `nodes`.
+    pub(super) fn operator_site(
+        &self,
+        name: &str,
+        kind: CallKind,
+        nodes: &[Node],
+        result: Option<usize>,
+    ) -> Option<Described> {
+        let site =
+            self.native_site(name, kind, nodes.last()?.0).filter(|_| !nodes.iter().all(|node| is_constant(node)))?;
+        let operands = nodes.iter().map(|node| self.type_in(node.1)).collect();
+        let result = match kind {
+            CallKind::Comparison => describe::<bool>,
+            _ if name.ends_with("_assign") => describe::<()>,
+            _ => self.type_in(result),
+        };
+        Some(Described { site, callee: Callee::Written(Receiver::default()), operands, result })
+    }
+
+    /// The site of a call of the function item in `slot`. Without `nodes`, the function is used as a value.
+    pub(super) fn item_site(&self, slot: usize, nodes: Option<(&[Node], Node)>, count: usize) -> Option<Described> {
+        self.plans().next()?;
+        let probed = &self.request.function.witness.slots[slot];
+        let (name, here) = (Name::parse(probed.name), self.ir.location()?);
+        let written = function_name(probed.name);
+        let file = self.request.function.instance.definition.file;
+        let site = self
+            .native_site(written, CallKind::Function, Span(here.line(), u32::MAX, 0))
+            .filter(|site| site.line == here.line())
+            .unwrap_or(Site::new(written, CallKind::Function, file, here.line(), here.column()));
+        let operands = match nodes {
+            Some((nodes, _)) => nodes.iter().map(|node| self.type_in(node.1)).collect(),
+            None => vec![self.type_in(None); count],
+        };
+        let (callee, result) = (Callee::Item(probed.described), self.type_in(nodes.and_then(|nodes| nodes.1.1)));
+        (!name.is_constructor && self.is_hooked(&site)).then_some(Described { site, callee, operands, result })
+    }
+
+    /// The site of a call of the closure in the variable `callee`.
+    pub(super) fn closure_site(&self, callee: Node, nodes: &[Node], node: Node) -> Option<Described> {
+        let Kind::Variable(variable) = callee.2 else { return None };
+        let site = self.native_site(self.request.function.tree.variables[variable].0, CallKind::Closure, callee.0)?;
+        let operands = nodes.iter().map(|node| self.type_in(node.1)).collect();
+        Some(Described { site, callee: Callee::Written(Receiver::default()), operands, result: self.type_in(node.1) })
+    }
+
+    /// Lowers `original` inside the hooks of its site, or what replaces it.
+    pub(super) fn at_site(
+        &mut self,
+        site: Option<Described>,
+        operands: &[Val],
+        original: impl FnOnce(&mut Self) -> Lowered,
+    ) -> Lowered {
+        let Some(described) = site else { return original(self) };
+        let shown = self.observe_site(&described, operands, None)?;
+        let result = match self.claim(&described)? {
+            Some(claim) => self.replacement(claim, &described.site, operands)?,
+            None => {
+                let outer = self.announced.replace(described.site.name);
+                let result = original(self);
+                self.announced = outer;
+                result?
+            }
+        };
+        self.observe_site(&described, &shown, Some(&result)).map(|_| result)
+    }
+
+    /// Lowers the function's body inside the hooks of its entry.
+    pub(super) fn at_entry(&mut self, arguments: &[Val], body: impl FnOnce(&mut Self) -> Lowered) -> Lowered {
+        let (function, entry) = (&self.request.function, self.request.entry);
+        let definition = function.instance.definition;
+        if entry == Entry::Native || !definition.has_entry || self.plans().next().is_none() {
+            return body(self);
+        }
+        let described = Described {
+            site: definition.sites[0],
+            callee: Callee::Entered(definition),
+            operands: function.tree.params.iter().map(|param| self.type_in(Some(param.slot))).collect(),
+            result: self.type_in(Some(function.tree.result)),
+        };
+        let shown = (entry != Entry::Announced).then(|| self.observe_site(&described, arguments, None)).transpose()?;
+        let result = match self.claim(&described)? {
+            Some(claim) => self.replacement(claim, &described.site, arguments)?,
+            None => {
+                self.count_depth(1);
+                body(self).inspect(|_| self.count_depth(-1))?
+            }
+        };
+        shown.map(|shown| self.observe_site(&described, &shown, Some(&result))).transpose().map(|_| result)
+    }
+
+    fn count_depth(&self, change: i32) {
+        if self.plans().any(|(_, plan)| plan.observes != 0) {
+            let host = Host::new("depth", Signature::default(), Effects::all(), move |_, _| {
+                add_depth(change);
+                Ok(Vec::new())
+            });
+            self.ir.push(Op::Call(ir::Callee::Host(host), ir::Values::new()));
+        }
+    }
+
+    /// Lowers a method call, whose receiver has been evaluated, inside the hooks of its site.
+    pub(super) fn at_method(
+        &mut self,
+        mut call: methods::Call,
+        node: Node,
+        original: impl FnOnce(&mut Self, methods::Call) -> Lowered,
+    ) -> Lowered {
+        let method = call.method;
+        let Some(site) = self.native_site(method.name, CallKind::Method, method.name_span) else {
+            return original(self, call);
+        };
+        let (mut ty, mut receiver) = (self.type_in(method.receiver.1), Receiver::default());
+        let first = match ty().scalar {
+            Some(behind) => {
+                let is_probed = behind.layers > 0 && method.decoy.is_some() && call.nature == Nature::Concrete;
+                let is_shadowed = is_probed.then(|| !self.is_unshadowed(&call));
+                let is_parameter = Some(call.nature != Nature::Concrete);
+                (ty, receiver) = (behind.ty, Receiver { layers: behind.layers, is_shadowed, is_parameter });
+                let value = self.observe(&call.base)?;
+                // The arguments may change the variable, after it was read.
+                if call.layers.is_empty() && !self.changes_receiver(method) {
+                    call.base = Place::fixed(value.clone(), Access::Shared, Origin::Short);
+                    call.receiver = call.base.clone();
+                }
+                value
+            }
+            None if call.ty.is_some() => self.borrow(&call.base, Access::Shared)?,
+            None => Val::Unset,
+        };
+        let operands = [ty].into_iter().chain(method.arguments.iter().map(|node| self.type_in(node.1))).collect();
+        let described = Described { site, callee: Callee::Written(receiver), operands, result: self.type_in(node.1) };
+        self.with_evaluated(method.arguments, |lowerer, arguments| {
+            lowerer.at_site(Some(described), &[vec![first], arguments].concat(), |lowerer| original(lowerer, call))
+        })
+    }
+
+    /// Evaluates the `nodes` that have types, and lets `lower` find their values in place of evaluating them again.
+    fn with_evaluated(&mut self, nodes: &[Node], lower: impl FnOnce(&mut Self, Vec<Val>) -> Lowered) -> Lowered {
+        let (mut values, count) = (Vec::new(), self.evaluated.len());
+        for &node in nodes {
+            values.push(if self.known_ty(node.1).is_some() { self.expr(node)? } else { Val::Unset });
+        }
+        self.evaluated.extend(nodes.iter().copied().zip(values.clone()).filter(|pair| pair.1 != Val::Unset));
+        let result = lower(self, values);
+        self.evaluated.truncate(count);
+        result
+    }
+
+    pub(super) fn evaluated(&self, node: Node) -> Option<Val> {
+        self.evaluated.iter().rfind(|pair| std::ptr::eq(pair.0, node)).map(|pair| pair.1.clone())
+    }
+
+    /// The value of `base[index]`, if a context hooks that.
+    pub(super) fn element_at_site(&mut self, node: Node, original: impl FnOnce(&mut Self) -> Lowered) -> Lowered {
+        let Kind::Index(base, index, _) = node.2 else { return original(self) };
+        let Some(mut described) = self.operator_site("index", CallKind::Index, &[base, index], node.1) else {
+            return original(self);
+        };
+        described.site.flags &= !Site::FIXED;
+        let (count, whole) =
+            (self.evaluated.len(), self.place(base).and_then(|place| self.borrow(&place, Access::Shared))?);
+        let result = self.with_evaluated(&[index], |lowerer, position| {
+            lowerer.evaluated.push((base, whole.clone()));
+            lowerer.at_site(Some(described), &[vec![whole], position].concat(), original)
+        });
+        self.evaluated.truncate(count);
+        result
+    }
+
+    /// The index of `base[index]` as a place.
+    pub(super) fn index_at_site(&mut self, base: Node, index: Node, access: Access) -> Lowered {
+        let (is_in_site, position) = (self.evaluated(base).is_some(), self.expr(index)?);
+        let site = |name| self.operator_site(name, CallKind::Index, &[base, index], None).filter(|_| !is_in_site);
+        let site = site("index_mut").filter(|_| access == Access::Mutable).or_else(|| site("index"));
+        let site = site.map(|site| Described { site: Site { flags: Site::FIXED, ..site.site }, ..site });
+        self.at_site(site, &[Val::Unset, position.clone()], |_| Ok(Val::Unset)).map(|_| position)
+    }
+
+    /// Lowers a print macro inside the hooks of its site. `print` gets what replaces the printing.
+    pub(super) fn at_print(
+        &mut self,
+        name: &str,
+        print: impl FnOnce(&mut Self, Option<Box<Printer>>) -> Lowered,
+    ) -> Lowered {
+        let end = self.ir.location().map_or(Span(0, 0, 0), |here| Span(here.line(), u32::MAX, 0));
+        let Some(site) = self.native_site(name.trim_end_matches('!'), CallKind::Print, end) else {
+            return print(self, None);
+        };
+        let (callee, operands) =
+            (Callee::Written(Receiver::default()), vec![describe::<std::fmt::Arguments<'_>> as Type]);
+        let described = Described { site, callee, operands, result: describe::<()> };
+        self.observe_site(&described, &[Val::Unset], None)?;
+        let printer = self.claim(&described)?.map(|(plan, place)| -> Box<Printer> {
+            let needed = Needed::of(self.program.plans[plan]);
+            Box::new(move |text| {
+                let text = text.to_string();
+                let text = text.strip_suffix('\n').filter(|_| site.name.ends_with("ln")).unwrap_or(&text);
+                needed.print(place, &site, format_args!("{text}"))
+            })
+        });
+        let result = print(self, printer)?;
+        self.observe_site(&described, &[Val::Unset], Some(&result)).map(|_| result)
+    }
+
+    /// Emits the host call of the observers, and returns the scalars that they see.
+    fn observe_site(&mut self, described: &Described, operands: &[Val], result: Option<&Val>) -> Lowered<Vec<Val>> {
+        let observers = self.plans().filter(|(_, plan)| plan.observes & described.site.bit != 0);
+        let observers: Vec<_> = observers.map(|(_, plan)| Needed::of(plan)).collect();
+        if observers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let types: Vec<Type> = described.operands.iter().copied().chain([described.result]).collect();
+        let mut shown = Vec::new();
+        for (value, ty) in operands.iter().chain(result).zip(&types) {
+            let is_scalar = ty().scalar.is_some() && *value != Val::Unset;
+            shown.push(if is_scalar { self.snapshot(value)?.referent().clone() } else { Val::Unset });
+        }
+        let leaves = shown.iter().enumerate().filter_map(|(place, value)| match value {
+            Val::Leaf(leaf) => Some((place, *leaf)),
+            _ => None,
+        });
+        let (places, leaves): (Vec<usize>, ir::Values) = leaves.unzip();
+        let (site, callee, is_over) = (described.site, described.callee, result.is_some());
+        let name = format!("{} {}", if is_over { "after" } else { "before" }, site.name);
+        let signature = Signature::new(leaves.iter().map(|&leaf| self.ir.ty(leaf)), []);
+        let host = Host::new(name, signature, Effects::all(), move |data, _| {
+            let mut values: smallvec::SmallVec<[Value; 4]> = types.iter().map(|&ty| Value::nothing_of(ty)).collect();
+            for (&place, datum) in places.iter().zip(data) {
+                if let Datum::Scalar(literal) = *datum {
+                    values[place] = Value::from_literal(types[place], literal);
+                }
+            }
+            let (result, arguments) = values.split_last().expect("the result has a type");
+            Needed::observe(&observers, &Call { site: &site, callee, arguments, result, is_over }).map(|()| Vec::new())
+        });
+        self.ir.push(Op::Call(ir::Callee::Host(host), leaves));
+        Ok(shown)
+    }
+
+    fn claim(&self, Described { site, callee, operands, result }: &Described) -> Lowered<Option<Claim>> {
+        let arguments: Vec<_> = operands.iter().map(|&ty| Value::hidden(ty)).collect();
+        let call =
+            Call { site, callee: *callee, arguments: &arguments, result: &Value::hidden(*result), is_over: false };
+        for (place, plan) in self.plans() {
+            if let Some(claimed) = plan.claim(&call)? {
+                return Ok(Some((place, claimed)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn replacement(&mut self, (owner, place): Claim, site: &Site, operands: &[Val]) -> Lowered {
+        let plan = self.program.plans[owner];
+        let (compiled, others) = (&plan.replacements[place].compiled, self.request.applying & !(1 << owner));
+        if site.has(Site::FIXED) && site.kind == CallKind::Index {
+            let help = "copy the element into a variable first";
+            return Err(plan.refusal(place, site, "the element is used as a place", help).into());
+        }
+        // The original may be another context's to replace.
+        let annotated = compiled.annotated.filter(|_| others == 0 || !compiled.calls_original);
+        if let Some(instance) =
+            annotated.and_then(|callee| callee.find()).filter(|instance| self.program.compiles(instance))
+        {
+            let params = self.program.callee(instance, true)?.params()?;
+            let arguments = self.handed_over(operands, &params, (owner, place), site)?;
+            return self.call_under(instance, arguments, others, true);
+        }
+        let Some(host) = compiled.host.clone() else {
+            let help = "give it parameters and a result with `overdub::Reflect`, in an #[overdub::context] block";
+            return Err(plan.refusal(place, site, "compiled code can't call it", help).into());
+        };
+        let params: Vec<&Ty> = host.params.iter().collect();
+        let arguments = self.handed_over(operands, &params, (owner, place), site)?;
+        let (needed, site, run) = (Needed::of(plan), Site { flags: 0, ..*site }, host.thunk);
+        let thunk = Arc::new(move |call: &mut crate::reflect::thunk::Call<'_, '_>| match needed.claim(place) {
+            Ok(claim) => run(call, claim, &site),
+            Err(error) => call.fail_with(error),
+        });
+        let name = plan.replacements[place].callee.spelling().into();
+        let call = HostCall { name, site: None, effects: Effects::all(), result: Some(&host.result), may_keep: false };
+        let operands: Vec<_> = arguments.into_iter().zip(params).collect();
+        let result = self.call_thunk(thunk, Terms::default(), call, None, &operands)?;
+        operands.iter().for_each(|operand| self.drop(&operand.0));
+        Ok(result)
+    }
+
+    /// The operands as a replacement's parameters have them.
+    fn handed_over(
+        &mut self,
+        operands: &[Val],
+        params: &[&Ty],
+        (owner, place): Claim,
+        site: &Site,
+    ) -> Lowered<Vec<Val>> {
+        let mut arguments = Vec::new();
+        for (position, (operand, &param)) in operands.iter().zip(params).enumerate() {
+            let is_receiver = position == 0 && site.kind == CallKind::Method;
+            let is_lent = matches!(param, Ty::Ref(Access::Shared, _));
+            if *operand == Val::Unset || (is_receiver && !is_lent && param.scalars().is_none()) {
+                let why = format!("argument {} can't be handed over", position + 1);
+                let help = "call it by its path there, as in `Vec::push(&mut v, x)`, or annotate the callee";
+                return Err(self.program.plans[owner].refusal(place, site, &why, help).into());
+            }
+            let argument = match param {
+                Ty::Ref(..) if !operand.is_reference() => {
+                    self.borrow(&Place::fixed(operand.clone(), Access::Shared, Origin::Short), Access::Shared)?
+                }
+                Ty::Ref(..) => operand.clone(),
+                _ if operand.is_reference() => {
+                    let reference = Place::fixed(operand.clone(), Access::Shared, Origin::Short);
+                    self.through_references(reference).and_then(|(referent, _)| self.read(&referent))?
+                }
+                _ => operand.clone(),
+            };
+            arguments.push(self.coerce(argument, param)?);
+        }
+        Ok(arguments)
+    }
+}
