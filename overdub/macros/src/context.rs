@@ -37,7 +37,19 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     let [plan, call, offer] = ["plan", "call", "offer"].map(local);
     let passes = passes.iter().map(|pass| quote_spanned!(pass.span()=> #plan.pass(#pass);));
     let Parts {
-        targets, planned, observes, named, observes_all, descends, before, after, descend, claim, replace, ..
+        targets,
+        planned,
+        observes,
+        named,
+        uses_depth,
+        observes_all,
+        descends,
+        before,
+        after,
+        descend,
+        claim,
+        replace,
+        ..
     } = parts;
     Ok(quote! {
         #(#errors)*
@@ -52,6 +64,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
             unsafe impl __overdub::Hooks for #context {
                 const OBSERVES: primitive::u64 = 0 #observes;
                 const TARGETS: primitive::u64 = 0 #named;
+                const USES_DEPTH: primitive::bool = #uses_depth;
                 const DESCENDS: primitive::bool = false #descends;
 
                 #[inline]

@@ -1,6 +1,6 @@
 //! One `#[before]`, `#[after]`, `#[descend]` or `#[replace]` of a context.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned, ToTokens};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
@@ -9,7 +9,7 @@ use syn::{
     parse_quote, Attribute, Error, ExprPath, FnArg, ImplItemFn, Meta, Pat, PatType, ReceiverKind, Result, Token, Type,
 };
 
-use crate::dispatch::{is_operator_trait, is_primitive};
+use crate::dispatch::{has_tokens, is_mark, is_operator_trait, is_primitive};
 use crate::settings::is_overdub;
 use crate::tokens::{allow_all, is_checking, local, mentions, result_type};
 
@@ -38,6 +38,7 @@ pub struct Parts {
     pub named: TokenStream,
     pub observes_all: TokenStream,
     pub descends: TokenStream,
+    pub uses_depth: bool,
     pub before: TokenStream,
     pub after: TokenStream,
     pub descend: TokenStream,
@@ -108,6 +109,17 @@ impl Callee {
             false => self.path.to_token_stream(),
         }
     }
+}
+
+/// Whether a hook does more with its `call` than call methods of it that are not `depth`.
+fn may_ask_depth(hook: &ImplItemFn, call: &Pat) -> bool {
+    let Pat::Ident(call) = call else { return !matches!(call, Pat::Wild(_)) };
+    let is_harmless =
+        |method: &Ident| ["name", "path", "kind", "location", "arguments", "result"].iter().any(|name| method == name);
+    has_tokens(hook.block.to_token_stream(), &mut |tokens| match tokens {
+        [_, dot, TokenTree::Ident(method), ..] if is_mark(dot, '.') && is_harmless(method) => false,
+        _ => matches!(&tokens[0], TokenTree::Ident(name) if *name == call.ident),
+    })
 }
 
 pub struct Hook<'a> {
@@ -202,6 +214,7 @@ impl<'a> Hook<'a> {
             return Err(Error::new_spanned(&signature.ident, message));
         }
         let (plan, call) = (local("plan"), local("call"));
+        parts.uses_depth |= may_ask_depth(self.function, &parameter.pat);
         let mut argument = call.clone();
         argument.set_span(call.span().located_at(parameter.ty.span()));
         let mut called = self.called(argument.into_token_stream());

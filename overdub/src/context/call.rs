@@ -164,6 +164,8 @@ pub struct Call<'a> {
     pub(crate) arguments: &'a [Value],
     pub(crate) result: &'a Value,
     pub(crate) is_over: bool,
+    /// The thread's depth where the context that sees it began to run.
+    pub(crate) base: u32,
 }
 
 impl<'a> Call<'a> {
@@ -195,10 +197,10 @@ impl<'a> Call<'a> {
         CallLocation { file: self.site.file, line: self.site.line, column: self.site.column }
     }
 
-    /// How many annotated functions are running around the call, counted from the outermost `run`.
+    /// How many annotated functions are running around the call, inside the context's `run`.
     #[inline]
     pub fn depth(&self) -> usize {
-        stack::with(|state| state.depth.get()) as usize
+        stack::with(|state| state.depth.get()).saturating_sub(self.base) as usize
     }
 
     /// The arguments, after the receiver if there is one.

@@ -121,10 +121,7 @@ impl Needed {
         }
         retract();
         for frame in frames {
-            // SAFETY: the pointer is the table's, and the frame is paused.
-            frame.pausing(|table, state| unsafe {
-                (if call.is_over { table.after } else { table.before })(state, call)
-            });
+            frame.show(call, |table| if call.is_over { table.after } else { table.before });
         }
         if !call.is_over {
             announce(call, 0);

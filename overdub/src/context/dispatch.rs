@@ -3,11 +3,12 @@
 
 use std::marker::PhantomData;
 
-use super::call::{Call, Callee, ENTRIES, Site};
+use super::call::{Call, Callee, ENTRIES, Site, key};
 use super::hooks::{Hooks, Offer, Outlet};
 use super::plan::Plan;
-use super::stack::{self, Finally, Frame, Home, RENAMED, Status};
+use super::stack::{self, Finally, Frame, Home, ORIGINAL, Status};
 use super::value::Value;
+use crate::reflect::names::function_name;
 
 /// A replacement that is to make a call.
 #[derive(Clone, Copy)]
@@ -31,6 +32,15 @@ pub trait Dispatch {
     fn descend(call: &Call<'_>) -> bool;
     fn ascend();
 
+    #[inline(always)]
+    fn descends() -> bool {
+        true
+    }
+
+    /// Tells LLVM what runs at a site that is on, so that it drops the entry check of a callee that it inlines.
+    #[inline(always)]
+    fn remind() {}
+
     /// Whether functions are to count their depth.
     fn counts_depth() -> bool;
     fn has_passes() -> bool;
@@ -45,25 +55,30 @@ pub fn is_on() -> bool {
 /// Whether `C` is the only context, and its code can be compiled in. One is running.
 #[inline(always)]
 pub fn is_sole<C: Hooks>() -> bool {
-    stack::with(|state| state.setting.get().sole == C::home()) && !C::home().is_null()
+    // SAFETY: a home is null or a thread-local with no destructor.
+    unsafe { C::home().as_ref() }.is_some_and(|home| home.is_sole.get())
+}
+
+/// What stands for a callee in [`announce`].
+#[inline(always)]
+pub(super) fn token(key: u64) -> u32 {
+    (key >> 32) as u32 & !ORIGINAL
 }
 
 /// Lets the callee of `call` know that it has been reported, in case it is annotated. Returns what was announced, to be
 /// put back after the call, since a site may be in the receiver of one that has started.
 #[inline(always)]
-pub(super) fn announce(call: &Call<'_>, flags: u64) -> u64 {
-    stack::with(|state| match call.callee {
-        Callee::Item(ty) if call.site.has(Site::RENAMED) => {
-            state.announced_item.set(Some(ty));
-            state.announced.replace(call.site.key | RENAMED | flags)
-        }
-        _ => state.announced.replace(call.site.key | flags),
-    })
+pub(super) fn announce(call: &Call<'_>, flags: u32) -> u32 {
+    let key = match call.callee {
+        Callee::Item(ty) if call.site.has(Site::RENAMED) => key(function_name(ty().name)),
+        _ => call.site.key,
+    };
+    put_back(token(key) | flags)
 }
 
 #[inline(always)]
-pub(super) fn put_back(announced: u64) {
-    stack::with(|state| state.announced.set(announced));
+pub(super) fn put_back(announced: u32) -> u32 {
+    stack::with(|state| state.announced.replace(announced))
 }
 
 #[inline(always)]
@@ -81,16 +96,14 @@ impl Dynamic {
             Dynamic::before_from(parent, call);
         }
         if frame.is_ready() && frame.plan.observes & call.site.bit != 0 {
-            // SAFETY: the pointer is the table's, and the frame is paused.
-            frame.pausing(|table, state| unsafe { (table.before)(state, call) });
+            frame.show(call, |table| table.before);
         }
     }
 
     #[inline(never)]
     fn after_from(top: &Frame, call: &Call<'_>) {
         for frame in top.chain().filter(|frame| frame.is_ready() && frame.plan.observes & call.site.bit != 0) {
-            // SAFETY: the pointer is the table's, and the frame is paused.
-            frame.pausing(|table, state| unsafe { (table.after)(state, call) });
+            frame.show(call, |table| table.after);
         }
     }
 
@@ -99,7 +112,7 @@ impl Dynamic {
     pub(super) fn claim_from(first: usize, call: &Call<'_>) -> Option<Claim> {
         let mut frames = stack::top()?.chain().enumerate().skip(first).filter(|(_, frame)| frame.is_ready());
         frames.find_map(|(place, frame)| {
-            let claimed = frame.plan.claim(call).unwrap_or_else(|error| panic!("{error}"))?;
+            let claimed = frame.claim(call)?;
             Some(Claim { frame: place, place: claimed })
         })
     }
@@ -158,10 +171,10 @@ impl Dispatch for Dynamic {
         #[inline(never)]
         fn ask(call: &Call<'_>) -> bool {
             // A hook that panics leaves no frame above.
-            let (mut is_due, depth, on_panic) = (false, call.depth() as u32, Finally(Dynamic::ascend));
+            let (mut is_due, depth, on_panic) =
+                (false, stack::with(|state| state.depth.get()), Finally(Dynamic::ascend));
             for frame in stack::ready().filter(|frame| frame.plan.descends) {
-                // SAFETY: the pointer is the table's, and the frame is paused.
-                if !frame.pausing(|table, state| unsafe { (table.descend)(state, call) }) {
+                if !frame.show(call, |table| table.descend) {
                     frame.status.set(Status::Above(depth));
                     is_due = true;
                 }
@@ -198,8 +211,9 @@ impl<C: Hooks> Named<C> {
 
     #[inline(always)]
     fn pausing<R>(hook: impl FnOnce(&mut C) -> R) -> R {
-        stack::with(|state| state.is_on.set(false));
-        let _resume = Finally(|| stack::with(|state| state.is_on.set(true)));
+        // LLVM drops both stores if the hook calls nothing, which it wouldn't if the second were a constant.
+        let was_on = stack::with(|state| state.is_on.replace(false));
+        let _resume = Finally(move || stack::with(|state| state.is_on.set(was_on)));
         // SAFETY: the context is in its home, and no site reaches it while the thread's contexts are off.
         hook(unsafe { &mut *Home::context::<C>(C::home()) })
     }
@@ -257,8 +271,19 @@ impl<C: Hooks> Dispatch for Named<C> {
     }
 
     #[inline(always)]
+    fn remind() {
+        // SAFETY: that held when the function chose this twin, and whatever it has called since has put things back.
+        unsafe { std::hint::assert_unchecked(is_sole::<C>() & is_on()) };
+    }
+
+    #[inline(always)]
+    fn descends() -> bool {
+        C::DESCENDS
+    }
+
+    #[inline(always)]
     fn counts_depth() -> bool {
-        C::OBSERVES != 0 || C::DESCENDS
+        C::USES_DEPTH
     }
 
     #[inline(always)]

@@ -5,33 +5,65 @@ use std::marker::PhantomData;
 
 use super::call::{Call, Callee, Site};
 use super::compiled;
-use super::dispatch::{Claim, Dispatch, retract};
+use super::dispatch::{Claim, Dispatch, put_back, retract, token};
 use super::hooks::Outlet;
-use super::owned::{Operands, end, replaced};
-use super::stack::{self, ORIGINAL, RENAMED};
+use super::owned::{Operands, replaced};
+use super::stack::{self, ORIGINAL};
 use super::value::{Value, describe};
-use crate::reflect::names::Name;
 use crate::reflect::registry::{Definition, Role};
 
 /// Lasts as long as the function runs.
 pub struct Entry<D: Dispatch, const N: usize> {
+    scope: Scope<D>,
+    site: &'static Site,
+    definition: &'static Definition,
+    /// Whether its end is still to be reported.
+    is_reported: bool,
+    values: [Value; N],
+}
+
+/// What has to be undone when the function ends, also by a panic. It is small, so that LLVM inlines its destructor.
+struct Scope<D: Dispatch> {
     /// The depth outside the function, once it is counted.
     depth: Option<u32>,
-    /// The function, while its end is still to be reported.
-    reported: Option<(&'static Site, &'static Definition)>,
     is_above: bool,
-    values: [Value; N],
     dispatch: PhantomData<fn(D)>,
+}
+
+impl<D: Dispatch> Scope<D> {
+    #[inline(always)]
+    fn end(&mut self) {
+        if let Some(depth) = self.depth.take().filter(|_| D::counts_depth()) {
+            stack::with(|state| state.depth.set(depth));
+            retract();
+        }
+        if std::mem::take(&mut self.is_above) && D::descends() {
+            D::ascend();
+        }
+    }
+}
+
+impl<D: Dispatch> Drop for Scope<D> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// The entry of a function that may end where [`leave`] can't be put, as at a `?`. Its result is then unknown.
+pub struct Unattended<D: Dispatch, const N: usize>(pub Entry<D, N>);
+
+impl<D: Dispatch, const N: usize> Drop for Unattended<D, N> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.is_reported && !std::thread::panicking() {
+            self.0.end(&Value::UNKNOWN);
+        }
+    }
 }
 
 /// The function's body is not to run. A replacement makes the call, or with none, compiled code.
 pub struct Handover<R>(Option<Claim>, &'static Site, &'static Definition, PhantomData<fn(R) -> R>);
-
-#[inline(never)]
-fn is_renamed(definition: &Definition) -> bool {
-    let item = stack::with(|state| state.announced_item.get()).map(|item| item().name);
-    item.is_some_and(|item| item.contains(definition.name) && Name::parse(item).function == definition.name)
-}
 
 #[cold]
 fn check_hidden(definition: &Definition, site: &Site) {
@@ -42,34 +74,29 @@ fn check_hidden(definition: &Definition, site: &Site) {
 
 impl<D: Dispatch, const N: usize> Entry<D, N> {
     #[inline(always)]
-    #[expect(clippy::new_without_default, reason = "only expansions use it")]
-    pub fn new() -> Self {
-        Entry { depth: None, reported: None, is_above: false, values: [Value::UNKNOWN; N], dispatch: PhantomData }
+    pub fn new(site: &'static Site, definition: &'static Definition) -> Self {
+        let scope = Scope { depth: None, is_above: false, dispatch: PhantomData };
+        Entry { scope, site, definition, is_reported: false, values: [Value::UNKNOWN; N] }
     }
 
     /// `hidden` is the mask of the callees that the function names where it has no site.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn enter<R>(
-        &mut self,
-        site: &'static Site,
-        definition: &'static Definition,
-        hidden: u64,
-        values: [Value; N],
-    ) -> Option<Handover<R>> {
+    pub fn enter<R>(&mut self, hidden: u64, values: [Value; N]) -> Option<Handover<R>> {
+        let Entry { site, definition, .. } = *self;
         self.values = values;
-        let announced = stack::with(|state| state.announced.replace(0));
-        let is_announced = announced & !0xff == site.key || (announced & RENAMED != 0 && is_renamed(definition));
+        let announced = put_back(0);
+        let is_announced = announced & !ORIGINAL == token(site.key);
         let (callee, result) = (Callee::Entered(definition), Value::hidden(describe::<R>));
-        let call = Call { site, callee, arguments: &self.values, result: &result, is_over: false };
+        let call = Call { site, callee, arguments: &self.values, result: &result, is_over: false, base: 0 };
         if !is_announced {
             D::before(&call);
-            self.reported = Some((site, definition));
+            self.is_reported = true;
         }
         let claim = if is_announced && announced & ORIGINAL != 0 { None } else { D::claim(&call) };
         if claim.is_none() {
-            self.is_above = D::descend(&call);
+            self.scope.is_above = D::descend(&call);
             if D::counts_depth() {
-                self.depth = Some(stack::with(|state| state.depth.replace(state.depth.get() + 1)));
+                self.scope.depth = Some(stack::with(|state| state.depth.replace(state.depth.get() + 1)));
             }
             if D::targets(hidden) {
                 check_hidden(definition, site);
@@ -83,19 +110,11 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
     }
 
     #[inline(always)]
-    fn unwind(&mut self) {
-        if let Some(depth) = self.depth.take() {
-            stack::with(|state| state.depth.set(depth));
-        }
-        if std::mem::take(&mut self.is_above) {
-            D::ascend();
-        }
-    }
-
-    #[inline(always)]
-    fn report(&mut self, result: &Value) {
-        if let Some((site, definition)) = self.reported.take() {
-            end::<D>(site, Callee::Entered(definition), &self.values, result, 0);
+    fn end(&mut self, result: &Value) {
+        self.scope.end();
+        if std::mem::take(&mut self.is_reported) {
+            let (site, callee, arguments) = (self.site, Callee::Entered(self.definition), &self.values);
+            D::after(&Call { site, callee, arguments, result, is_over: true, base: 0 });
         }
     }
 }
@@ -103,23 +122,8 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
 /// Ends the function with `result`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn leave<R, D: Dispatch, const N: usize>(result: R, entry: &mut Entry<D, N>) -> R {
-    entry.unwind();
-    entry.report(&Value::of(&result));
+    entry.end(&Value::of(&result));
     result
-}
-
-impl<D: Dispatch, const N: usize> Drop for Entry<D, N> {
-    /// Ends a function that panics, or leaves where [`leave`] can't be put.
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.depth.is_some() {
-            retract();
-        }
-        self.unwind();
-        if self.reported.is_some() && !std::thread::panicking() {
-            self.report(&Value::UNKNOWN);
-        }
-    }
 }
 
 impl<R> Handover<R> {

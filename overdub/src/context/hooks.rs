@@ -23,6 +23,8 @@ pub unsafe trait Hooks: Sized + 'static {
     const OBSERVES: u64 = 0;
     const TARGETS: u64 = 0;
     const DESCENDS: bool = false;
+    /// Whether a hook may ask for a call's depth.
+    const USES_DEPTH: bool = false;
 
     /// Where the context is kept while it runs alone. Without one, it is always reached through a pointer.
     fn home() -> *const Home {

@@ -63,17 +63,20 @@ pub(super) fn start<D: Dispatch>(
     callee: Callee,
     arguments: &[Value],
     result: Type,
-) -> (Option<Claim>, u64) {
-    let call = Call { site, callee, arguments, result: &Value::hidden(result), is_over: false };
+) -> (Option<Claim>, u32) {
+    let call = Call { site, callee, arguments, result: &Value::hidden(result), is_over: false, base: 0 };
     D::before(&call);
     let claim = D::claim(&call);
-    (claim, if claim.is_none() { announce(&call, 0) } else { stack::with(|state| state.announced.replace(0)) })
+    if matches!(site.kind, CallKind::Function | CallKind::Method) {
+        D::remind();
+    }
+    (claim, if claim.is_none() { announce(&call, 0) } else { put_back(0) })
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn end<D: Dispatch>(site: &Site, callee: Callee, arguments: &[Value], result: &Value, announced: u64) {
+pub(super) fn end<D: Dispatch>(site: &Site, callee: Callee, arguments: &[Value], result: &Value, announced: u32) {
     put_back(announced);
-    D::after(&Call { site, callee, arguments, result, is_over: true });
+    D::after(&Call { site, callee, arguments, result, is_over: true, base: 0 });
 }
 
 const WRITTEN: Callee = Callee::Written(Receiver { layers: 0, is_shadowed: None, is_parameter: None });
@@ -203,7 +206,7 @@ pub fn original<C: Hooks, A: Operands, R>(place: usize, arguments: A, call: impl
     let site = Site::new(target.spelling.name, target.spelling.kind, "", 0, 0);
     let callee = if site.kind == CallKind::Print { WRITTEN } else { Callee::Item(target.item) };
     let (values, result) = (arguments.values(), Value::hidden(describe::<R>));
-    let offered = Call { site: &site, callee, arguments: values.as_ref(), result: &result, is_over: false };
+    let offered = Call { site: &site, callee, arguments: values.as_ref(), result: &result, is_over: false, base: 0 };
     if let Some(claim) = Dynamic::claim_from(own + 1, &offered) {
         return replaced::<Dynamic, A, R>(claim, &site, arguments);
     }

@@ -12,14 +12,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::call::Call;
 use super::hooks::{Hooks, Offer};
 use super::plan::Plan;
-use super::value::Type;
 
 /// What `run` sets, and puts back when it ends.
 #[derive(Clone, Copy)]
 pub(super) struct Setting {
     top: *const Frame,
     /// The home of the context, if there is just one and it is there.
-    pub sole: *const Home,
+    sole: *const Home,
     /// The unions of the plans' masks.
     pub mask: u64,
     pub observes: u64,
@@ -43,15 +42,21 @@ pub(super) struct State {
     pub is_on: Cell<bool>,
     pub setting: Cell<Setting>,
     pub depth: Cell<u32>,
-    /// The key of the callee that a site is calling, with flags. If that is annotated, its entry doesn't report again.
-    pub announced: Cell<u64>,
-    /// The function item, if the key is flagged with [`RENAMED`].
-    pub announced_item: Cell<Option<Type>>,
+    /// The token of the callee that a site is calling. If that is annotated, its entry doesn't report again.
+    pub announced: Cell<u32>,
 }
 
-pub(super) const RENAMED: u64 = 1;
-/// The callee's replacements have had their turn.
-pub(super) const ORIGINAL: u64 = 2;
+/// Flags an announced callee whose replacements have had their turn.
+pub(super) const ORIGINAL: u32 = 1;
+
+impl State {
+    fn set(&self, setting: Setting) {
+        for (home, is_sole) in [(self.setting.replace(setting).sole, false), (setting.sole, true)] {
+            // SAFETY: a home is null or a thread-local with no destructor.
+            unsafe { home.as_ref() }.inspect(|home| home.is_sole.set(is_sole));
+        }
+    }
+}
 
 thread_local! {
     static STATE: State = const {
@@ -60,7 +65,6 @@ thread_local! {
             setting: Cell::new(NO_CONTEXT),
             depth: Cell::new(0),
             announced: Cell::new(0),
-            announced_item: Cell::new(None),
         }
     };
 }
@@ -80,13 +84,14 @@ fn address() -> *const State {
 /// A thread-local place for a context, which LLVM knows that nothing else points at.
 pub struct Home {
     is_taken: Cell<bool>,
+    pub(super) is_sole: Cell<bool>,
     context: UnsafeCell<MaybeUninit<[u128; 16]>>,
 }
 
 impl Home {
     #[expect(clippy::new_without_default, reason = "it is made in a `const`")]
     pub const fn new() -> Home {
-        Home { is_taken: Cell::new(false), context: UnsafeCell::new(MaybeUninit::uninit()) }
+        Home { is_taken: Cell::new(false), is_sole: Cell::new(false), context: UnsafeCell::new(MaybeUninit::uninit()) }
     }
 
     /// # Safety
@@ -129,6 +134,9 @@ pub(super) struct Frame {
     pub plan: Arc<Plan>,
     holder: Cell<(*mut (), &'static Table)>,
     pub status: Cell<Status>,
+    base: u32,
+    /// As [`Plan::claim`], and faster.
+    claim: Option<fn(&Call<'_>) -> Option<usize>>,
 }
 
 /// Runs a closure when it is dropped, also on a panic.
@@ -149,6 +157,19 @@ impl Frame {
 
     pub fn is_ready(&self) -> bool {
         self.status.get() == Status::Ready
+    }
+
+    /// Calls the hook that `choose` picks.
+    #[inline(always)]
+    pub fn show<R>(&self, call: &Call<'_>, choose: impl FnOnce(&Table) -> unsafe fn(*mut (), &Call<'_>) -> R) -> R {
+        // A copy of what was just written stalls the processor.
+        let call = if self.base == 0 { call } else { &Call { base: self.base, ..*call } };
+        // SAFETY: the pointer is the table's, and the frame is paused.
+        self.pausing(|table, state| unsafe { choose(table)(state, call) })
+    }
+
+    pub fn claim(&self, call: &Call<'_>) -> Option<usize> {
+        self.claim.map_or_else(|| self.plan.claim(call).unwrap_or_else(|error| panic!("{error}")), |claim| claim(call))
     }
 
     /// This frame and those outside it.
@@ -220,7 +241,7 @@ pub(super) fn run<C: Hooks, R>(context: &mut C, body: impl FnOnce() -> R) -> R {
     // SAFETY: a home is null or a thread-local with no destructor.
     let is_free = unsafe { home.as_ref() }.is_some_and(|home| !home.is_taken.get());
     if !(fits && is_free && top().is_none() && !plan.has_passes()) {
-        return enter(plan, (context.cast(), table), ptr::null(), body);
+        return enter::<C, R>(plan, (context.cast(), table), ptr::null(), body);
     }
     // SAFETY: the home is free and has room. The context is borrowed mutably, and moves back before that ends.
     let (moved, _move_back) = unsafe {
@@ -233,17 +254,22 @@ pub(super) fn run<C: Hooks, R>(context: &mut C, body: impl FnOnce() -> R) -> R {
         };
         (moved, Finally(move_back))
     };
-    enter(plan, (moved.cast(), table), home, body)
+    enter::<C, R>(plan, (moved.cast(), table), home, body)
 }
 
 #[track_caller]
 pub(super) fn run_shared<C: Hooks, R>(context: &Mutex<C>, body: impl FnOnce() -> R) -> R {
     let plan = checked_plan(&*context.lock().unwrap_or_else(PoisonError::into_inner));
     let table = table!(state => &mut (*state.cast::<Mutex<C>>()).lock().unwrap_or_else(PoisonError::into_inner));
-    enter(plan, ((&raw const *context).cast_mut().cast(), table), ptr::null(), body)
+    enter::<C, R>(plan, ((&raw const *context).cast_mut().cast(), table), ptr::null(), body)
 }
 
-fn enter<R>(plan: Arc<Plan>, holder: (*mut (), &'static Table), sole: *const Home, body: impl FnOnce() -> R) -> R {
+fn enter<C: Hooks, R>(
+    plan: Arc<Plan>,
+    holder: (*mut (), &'static Table),
+    sole: *const Home,
+    body: impl FnOnce() -> R,
+) -> R {
     let (was_on, saved, depth) = with(|state| (state.is_on.get(), state.setting.get(), state.depth.get()));
     let is_own_hook = |frame: &&Frame| frame.status.get() == Status::InHook && frame.plan.serial == plan.serial;
     // A hook that runs its own context again keeps its place among the others.
@@ -252,7 +278,9 @@ fn enter<R>(plan: Arc<Plan>, holder: (*mut (), &'static Table), sole: *const Hom
         (frame, frame.holder.replace(holder))
     });
     let outer = if was_on { saved } else { NO_CONTEXT };
-    let frame = Frame { parent: outer.top, plan, holder: Cell::new(holder), status: Cell::new(Status::Ready) };
+    let (base, claim) = (if was_on { depth } else { 0 }, (C::TARGETS != 0).then_some(C::claim as fn(&Call<'_>) -> _));
+    let frame =
+        Frame { parent: outer.top, plan, holder: Cell::new(holder), status: Cell::new(Status::Ready), base, claim };
     let _restore = Finally(|| {
         if let Some((frame, holder)) = paused {
             frame.status.set(Status::InHook);
@@ -260,7 +288,7 @@ fn enter<R>(plan: Arc<Plan>, holder: (*mut (), &'static Table), sole: *const Hom
         }
         with(|state| {
             state.is_on.set(was_on);
-            state.setting.set(saved);
+            state.set(saved);
             state.depth.set(depth);
             state.announced.set(0);
         });
@@ -276,7 +304,7 @@ fn enter<R>(plan: Arc<Plan>, holder: (*mut (), &'static Table), sole: *const Hom
             descends: outer.descends || plan.descends,
             has_passes: outer.has_passes || plan.has_passes(),
         };
-        with(|state| (state.setting.set(setting), state.is_on.set(true)));
+        with(|state| (state.set(setting), state.is_on.set(true), state.depth.set(base)));
     }
     body()
 }

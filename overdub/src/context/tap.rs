@@ -23,7 +23,7 @@ pub struct Tap<D, R, const N: usize> {
     values: [Value; N],
     receiver: Receiver,
     item: Option<Type>,
-    announced: u64,
+    announced: u32,
     /// Whether the first operand stays as it is until the call has ended.
     is_first_steady: bool,
     result: MaybeUninit<R>,

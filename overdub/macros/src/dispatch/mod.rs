@@ -19,7 +19,7 @@ use syn::{parse_quote, FnArg, Item, Macro, Pat, PatIdent, Token};
 pub use self::invocations::is_skip;
 use self::invocations::Known;
 pub use self::operators::is_operator_trait;
-pub use self::shape::is_primitive;
+pub use self::shape::{has_tokens, is_mark, is_primitive};
 use self::sites::Sites;
 use crate::annotate::{definition_name, Function};
 use crate::surroundings::Surroundings;
@@ -68,12 +68,12 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
     let (entry, handover, definition) = (local("entry"), local("handover"), definition_name());
     let handed = names.as_deref().unwrap_or_default();
     let (result, claimed) = match (shows_result, &names) {
-        (true, Some(names)) => (quote!(_), quote!(return #handover.call(&mut #entry, (#(#names,)*)))),
+        (true, Some(names)) => (quote!(_), quote!(return #handover.call(#entry, (#(#names,)*)))),
         _ => (quote!(__overdub::Unknown), quote!(#handover.refuse())),
     };
     let enter = quote! {
         if let ::core::option::Option::Some(#handover) = #entry.enter::<#result>(
-            &__OVERDUB_SITES[0], &#definition, __OVERDUB_HIDDEN_MASK, [#(__overdub::Value::of(&#handed)),*],
+            __OVERDUB_HIDDEN_MASK, [#(__overdub::Value::of(&#handed)),*],
         ) { #claimed; }
     };
     let (count, contexts) = (handed.len(), &function.settings.contexts);
@@ -83,9 +83,9 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
     let body = if is_in_place {
         let dispatch = contexts.first().map_or(dynamic.clone(), checked);
         items.extend(quote!(type __OverdubDirect = #dispatch; type __OverdubLater = #dispatch;));
-        let body = if shows_result { quote!(__overdub::leave(#body, &mut #entry)) } else { body };
+        let body = if shows_result { quote!(__overdub::leave(#body, #entry)) } else { body };
         let enter = has_entry
-            .then(|| quote!(let mut #entry = __overdub::Entry::<#dynamic, #count>::new(); if #is_on { #enter }));
+            .then(|| quote!(let #entry = &mut __overdub::Unattended(__overdub::Entry::<#dynamic, #count>::new(&__OVERDUB_SITES[0], &#definition)).0; if #is_on { #enter }));
         let body = with_prelude(&body);
         quote! {
             #[allow(unused_parens, unused_braces, unused_labels, unreachable_code, unreachable_patterns, static_mut_refs)]
@@ -102,9 +102,9 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
             quote! {
                 type __OverdubDirect = #direct;
                 type __OverdubLater = #later;
-                let mut #entry = __overdub::Entry::<__OverdubDirect, #count>::new();
+                let #entry = &mut __overdub::Entry::<__OverdubDirect, #count>::new(&__OVERDUB_SITES[0], &#definition);
                 #enter
-                return __overdub::leave(__overdub::body(#inner), &mut #entry);
+                return __overdub::leave(__overdub::body(#inner), #entry);
             }
         };
         let named = contexts.iter().map(|context| {

@@ -303,7 +303,7 @@ impl<'a> Sites<'a> {
             {
                 let entry = local("entry");
                 self.visit(result, Use::Value);
-                **result = Expr::Verbatim(quote!(__overdub::leave(#result, &mut #entry)));
+                **result = Expr::Verbatim(quote!(__overdub::leave(#result, #entry)));
             }
             _ => visit_mut::visit_expr_mut(self, expr),
         }

@@ -301,7 +301,8 @@ impl<'a, 'program> Lowerer<'a, 'program> {
                 }
             }
             let (result, arguments) = values.split_last().expect("the result has a type");
-            Needed::observe(&observers, &Call { site: &site, callee, arguments, result, is_over }).map(|()| Vec::new())
+            Needed::observe(&observers, &Call { site: &site, callee, arguments, result, is_over, base: 0 })
+                .map(|()| Vec::new())
         });
         self.ir.push(Op::Call(ir::Callee::Host(host), leaves));
         Ok(shown)
@@ -309,8 +310,14 @@ impl<'a, 'program> Lowerer<'a, 'program> {
 
     fn claim(&self, Described { site, callee, operands, result }: &Described) -> Lowered<Option<Claim>> {
         let arguments: Vec<_> = operands.iter().map(|&ty| Value::hidden(ty)).collect();
-        let call =
-            Call { site, callee: *callee, arguments: &arguments, result: &Value::hidden(*result), is_over: false };
+        let call = Call {
+            site,
+            callee: *callee,
+            arguments: &arguments,
+            result: &Value::hidden(*result),
+            is_over: false,
+            base: 0,
+        };
         for (place, plan) in self.plans() {
             if let Some(claimed) = plan.claim(&call)? {
                 return Ok(Some((place, claimed)));
