@@ -1,4 +1,5 @@
-//! The attribute changes nothing that a function does, with no context or under one that replaces something else.
+//! The attribute changes nothing that a function does, with no context, under one that replaces something else, or under
+//! one that looks at everything.
 
 use std::cell::RefCell;
 use std::fmt::Debug;
@@ -17,7 +18,8 @@ impl Elsewhere {
 
 fn both_ways<T: PartialEq + Debug>(expected: T, run: impl Fn() -> T) {
     assert_eq!(run(), expected);
-    assert_eq!(Elsewhere.run(run), expected);
+    assert_eq!(Elsewhere.run(&run), expected);
+    assert_eq!(overdub::contexts::Tracer::new().run(run), expected);
 }
 
 struct Noisy<'a>(u8, &'a RefCell<Vec<u8>>);
@@ -290,4 +292,128 @@ fn coercions_survive_the_probes() {
         text
     }
     assert_eq!(coerced(&mut Vec::new(), &7), "[1, \"a\"] 2[7] 3");
+}
+
+#[test]
+fn a_constant_receiver_still_lends_for_ever() {
+    #[overdub]
+    fn lasting<'a>() -> (std::slice::IterMut<'a, u8>, Option<&'a u8>, &'a [u8]) {
+        ([].iter_mut(), Some(1).as_ref(), [2, 1 + 2].as_slice())
+    }
+    both_ways((0, Some(&1), &[2, 3][..]), || (lasting().0.len(), lasting().1, lasting().2));
+}
+
+#[test]
+fn a_method_that_its_type_cannot_call_builds() {
+    trait Sign {
+        fn flipped(&self) -> i8
+        where
+            Self: std::ops::Neg;
+        fn unsigned(&self) -> u8;
+    }
+    #[overdub]
+    impl Sign for u8 {
+        fn flipped(&self) -> i8 {
+            0
+        }
+
+        fn unsigned(&self) -> u8 {
+            *self
+        }
+    }
+    impl Sign for i8 {
+        fn flipped(&self) -> i8 {
+            -self
+        }
+
+        fn unsigned(&self) -> u8 {
+            self.unsigned_abs()
+        }
+    }
+    both_ways((3, -3), || (3_u8.unsigned(), 3_i8.flipped()));
+}
+
+#[test]
+fn parameters_with_patterns_are_dropped_in_their_order() {
+    macro_rules! define {
+        ($name:ident $later:ident $(#[$attribute:meta])?) => {
+            $(#[$attribute])?
+            fn $name<'a>(a: Noisy<'a>, _: Noisy<'a>, (b, _): (Noisy<'a>, Noisy<'a>), mut c: Noisy<'a>) -> u8 {
+                c.0 += a.0 + b.0;
+                Noisy(9, a.1).exp().0
+            }
+
+            $(#[$attribute])?
+            async fn $later(_: Noisy<'_>, (b, _): (Noisy<'_>, Noisy<'_>)) -> u8 {
+                b.0 + 1
+            }
+        };
+    }
+    define!(plain plain_later);
+    define!(annotated annotated_later #[overdub]);
+    macro_rules! order {
+        ($function:ident, $later:ident) => {{
+            let log = RefCell::default();
+            let noisy = |number| Noisy(number, &log);
+            $function(noisy(1), noisy(2), (noisy(3), noisy(4)), noisy(10));
+            let future = std::pin::pin!($later(noisy(5), (noisy(6), noisy(7))));
+            log.borrow_mut().push(0);
+            let polled = future.poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+            (polled, log.take())
+        }};
+    }
+    both_ways(order!(plain, plain_later), || order!(annotated, annotated_later));
+}
+
+#[test]
+fn results_that_are_opaque_or_coerced_build() {
+    #[overdub]
+    fn evens(limit: u8) -> Option<impl Iterator<Item = u8>> {
+        Some((0..limit.checked_sub(1)?).filter(|n| n % 2 == 0))
+    }
+    #[overdub]
+    fn shown(is_text: bool) -> Box<dyn std::fmt::Display> {
+        if is_text {
+            return Box::new("text".to_owned());
+        }
+        Box::new(1_u8.pow(2))
+    }
+    both_ways((2, "text1".into()), || (evens(5).unwrap().count(), format!("{}{}", shown(true), shown(false))));
+}
+
+#[test]
+fn a_tracing_attribute_on_either_side_makes_one_span() {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use tracing::span::{Attributes, Id, Record};
+
+    static SPANS: AtomicU64 = AtomicU64::new(0);
+    struct Spans;
+    impl tracing::Subscriber for Spans {
+        fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
+            true
+        }
+        fn new_span(&self, _: &Attributes<'_>) -> Id {
+            Id::from_u64(SPANS.fetch_add(1, Ordering::Relaxed) + 1)
+        }
+        fn record(&self, _: &Id, _: &Record<'_>) {}
+        fn record_follows_from(&self, _: &Id, _: &Id) {}
+        fn event(&self, _: &tracing::Event<'_>) {}
+        fn enter(&self, _: &Id) {}
+        fn exit(&self, _: &Id) {}
+    }
+    #[tracing::instrument]
+    #[overdub]
+    fn above(x: u8) -> u8 {
+        x + 1
+    }
+    #[overdub]
+    #[tracing::instrument]
+    fn below((x, _): (u8, u8)) -> u8 {
+        x + 1
+    }
+    both_ways((2, 3, 2), || {
+        let results = tracing::subscriber::with_default(Spans, || (above(1), below((2, 0))));
+        (results.0, results.1, SPANS.swap(0, Ordering::Relaxed))
+    });
 }

@@ -3,9 +3,9 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::sync::Arc;
 
-use cranelift_entity::PrimaryMap;
 use smallvec::smallvec;
 
+use crate::arena::Arena;
 use crate::effects::own_effects;
 use crate::function::{InstData, RegionData, UNKNOWN_TYPE, ValueData};
 use crate::names::Variable;
@@ -41,9 +41,9 @@ impl Builder {
         let function = Function {
             name: name.into(),
             signature: Arc::default(),
-            insts: PrimaryMap::new(),
-            values: PrimaryMap::new(),
-            regions: PrimaryMap::new(),
+            insts: Arena::new(),
+            values: Arena::new(),
+            regions: Arena::new(),
             assignments: Vec::new(),
         };
         let (open, location, overflow) = Default::default();

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use cranelift_entity::PrimaryMap;
 use smallvec::SmallVec;
 
+use crate::arena::Arena;
 use crate::{Assignment, Literal, Location, Op, Scalar, Signature, Type};
 
 macro_rules! index_types {
@@ -21,7 +21,7 @@ macro_rules! index_types {
             }
         }
 
-        impl cranelift_entity::EntityRef for $name {
+        impl crate::arena::Id for $name {
             #[inline]
             fn new(index: usize) -> Self {
                 Self(u32::try_from(index).expect("an arena holds fewer than 2^32 items"))
@@ -100,9 +100,9 @@ pub(crate) struct RegionData {
 pub struct Function {
     pub(crate) name: Arc<str>,
     pub(crate) signature: Arc<Signature>,
-    pub(crate) insts: PrimaryMap<Inst, InstData>,
-    pub(crate) values: PrimaryMap<Value, ValueData>,
-    pub(crate) regions: PrimaryMap<Region, RegionData>,
+    pub(crate) insts: Arena<Inst, InstData>,
+    pub(crate) values: Arena<Value, ValueData>,
+    pub(crate) regions: Arena<Region, RegionData>,
     /// In order of their points, once the function is finished.
     pub(crate) assignments: Vec<Assignment>,
 }

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod arena;
 mod builder;
 mod data;
 mod effects;

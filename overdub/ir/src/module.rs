@@ -3,8 +3,7 @@
 use std::ops::Index;
 use std::sync::Arc;
 
-use cranelift_entity::{EntityRef, PrimaryMap};
-
+use crate::arena::{Arena, Id};
 use crate::function::index_types;
 use crate::{Callee, Function, Op, Signature};
 
@@ -19,7 +18,7 @@ impl FunctionId {
 
     /// The place with this [`index`](Self::index).
     pub fn from_index(index: usize) -> FunctionId {
-        EntityRef::new(index)
+        Id::new(index)
     }
 }
 
@@ -50,7 +49,7 @@ impl FunctionRef {
 /// An entry function and all that it calls. `Display` and `FromStr` give the text form.
 #[derive(Clone, Debug)]
 pub struct Module {
-    functions: PrimaryMap<FunctionId, Arc<Function>>,
+    functions: Arena<FunctionId, Arc<Function>>,
 }
 
 impl Module {

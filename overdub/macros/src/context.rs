@@ -96,7 +96,11 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
                 fn claim(#call: &::overdub::Call<'_>) -> Option<primitive::usize> { #claim Option::None }
 
                 #[inline(always)]
-                fn replace(&mut self, #offer: &__overdub::Offer<'_>) { #replace ::core::unreachable!() }
+                fn replace(&mut self, #offer: &__overdub::Offer<'_>) {
+
+                    #replace
+                    ::core::unreachable!()
+                }
             }
         };
     })

@@ -32,6 +32,7 @@ pub struct Declarations {
     files: HashSet<PathBuf>,
     methods: HashMap<String, BTreeSet<Method>>,
     /// Each name that follows `type`, `const`, the `as` of a `use`, or an outermost `macro_rules!`, with that word.
+    /// With `where`, each method that only some of its trait's types have.
     names: HashSet<(&'static str, String)>,
     /// What imports have renamed to each name.
     originals: HashMap<String, BTreeSet<String>>,
@@ -88,6 +89,10 @@ impl Declarations {
                 self.names.extend(words(rest).next().map(|name| ("macro_rules", name.into())));
             }
         });
+        let signatures = text.split("fn ").skip(1).filter_map(|rest| rest.split(['{', ';']).next());
+        for signature in signatures.filter(|signature| may_exclude_types(signature)) {
+            self.names.extend(words(signature).next().map(|name| ("where", name.into())));
+        }
         let (folder, mut modules) = (path.parent().unwrap_or(path), Vec::new());
         for statement in text.split(';') {
             let words: Vec<&str> = words(statement).collect();
@@ -111,6 +116,11 @@ impl Declarations {
         }
         modules.iter().for_each(|module| self.add(module));
     }
+}
+
+fn may_exclude_types(signature: &str) -> bool {
+    let bounds = after_word(signature, "where").unwrap_or_default().replace(' ', "");
+    bounds.replace("Self:Sized,", "").trim_end().trim_end_matches("Self:Sized").contains("Self:")
 }
 
 /// The method that `header` begins, in the block that `parent` begins.

@@ -205,6 +205,9 @@ impl<'a> Hook<'a> {
         let [parameter] = self.parameters[..] else {
             return Err(Error::new_spanned(&signature.ident, "this hook takes one `&overdub::Call`"));
         };
+        if mentions(&parameter.ty, "static") {
+            return Err(Error::new_spanned(&parameter.ty, "a hook borrows its call; write `&overdub::Call`"));
+        }
         if has_result != descends {
             let message = if descends {
                 "this hook returns a `bool`"
@@ -266,7 +269,8 @@ impl<'a> Hook<'a> {
         let is_index =
             callee.name() == "index" && self.callee.as_ref().is_some_and(|callee| mentions(&callee.path, "Index"));
         let (borrow, follow) = is_index.then(|| (quote!(&), quote!(*))).unzip();
-        let (target, place) = self.target(callee, quote!(::<(#(#types,)*), #borrow #result, _>), parts);
+        let (target, place) =
+            self.target(callee, quote_spanned!(callee.path.span()=> ::<(#(#types,)*), #borrow #result, _>), parts);
         let operands: Vec<_> = (0..types.len()).map(|place| local(&format!("operand{place}"))).collect();
         let (path, is_optional) = (&callee.path, callee.is_optional);
         let original =
@@ -274,15 +278,14 @@ impl<'a> Hook<'a> {
         let original = has_original.then(|| {
             quote!(|#(#operands),*| __overdub::original::<Self, _, _>(#place, (#(#operands,)*), |(#(#operands,)*)| #original))
         });
-        let takes = types.iter().enumerate().map(|(place, ty)| {
-            let take = quote_spanned!(ty.span()=> #offer.take::<#ty, _>(#place));
-            quote!(unsafe { #take })
+        let takes = types.iter().zip(&operands).enumerate().map(|(place, (ty, operand))| {
+            let loan = Ident::new(&format!("argument{}", place + 1), operand.span().located_at(ty.span()));
+            let take = quote_spanned!(ty.span()=> #loan.take::<#ty, _>(#place));
+            quote!(let #loan = __overdub::Loan::of(#offer); let #operand = unsafe { #take };)
         });
         let called = self.called(quote!(#(#operands,)* #original));
         let give = quote_spanned!(function.sig.output.span()=> #offer.give::<#result, _>(#called));
-        parts
-            .replace
-            .extend(quote!(#conditions if #offer.place == #place { #(let #operands = #takes;)* return #give; }));
+        parts.replace.extend(quote!(#conditions if #offer.place == #place { #(#takes)* return #give; }));
         parts.claim.extend(
             quote!(#conditions if __overdub::replaces::<Self>(#place, #target, #call) { return Option::Some(#place); }),
         );

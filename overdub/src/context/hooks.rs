@@ -133,7 +133,25 @@ impl<'a> Offer<'a> {
     }
 }
 
-pub(crate) const UNSAFE_REMEDY: &str =
+/// An offer with no lifetime of its own, so that a replacement that keeps a borrow gets one error and not two.
+pub struct Loan(*const Offer<'static>);
+
+impl Loan {
+    #[inline(always)]
+    pub fn of(offer: &Offer<'_>) -> Loan {
+        Loan((&raw const *offer).cast())
+    }
+
+    /// # Safety
+    /// As for [`Offer::take`], and the offer outlives the loan.
+    #[inline(always)]
+    pub unsafe fn take<T: Operand<M>, M>(&self, place: usize) -> T::At<'_> {
+        // SAFETY: as the caller promises.
+        unsafe { (*self.0).take::<T, M>(place) }
+    }
+}
+
+const UNSAFE_REMEDY: &str =
     "if its `unsafe` code doesn't rely on what calls do, write #[overdub(unsafe(replace))]; or use `overdub::skip!`";
 
 #[cold]

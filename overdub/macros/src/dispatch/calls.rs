@@ -12,7 +12,7 @@ use super::shape::{
 };
 use super::sites::{flag, Kind, Sites, Use};
 use super::tap::{is_tappable, Tap};
-use crate::crate_text::{declarations, Takes};
+use crate::crate_text::{declarations, Method, Takes};
 use crate::reflect::first_span;
 use crate::tokens::{local, unwrapped};
 
@@ -89,21 +89,17 @@ impl Sites<'_> {
 
     pub fn method(&mut self, call: &mut ExprMethodCall, used: Use) -> Made {
         let (name, span, attributes) = (call.method.unraw().to_string(), call.method.span(), take(&mut call.attrs));
-        let (has_trait, has_changing, has_own) = declarations(|all| {
-            let has = |is_it: fn(&crate::crate_text::Method) -> bool| all.methods(&name).any(is_it);
-            (
-                has(|method| !method.of_trait.is_empty()),
-                has(|method| method.takes == Takes::Mutable && !method.is_replacement),
-                has(|_| true),
-            )
-        });
+        let has = |is_it: fn(&Method) -> bool| declarations(|all| all.methods(&name).any(is_it));
+        let (has_own, has_trait) = (has(|_| true), has(|method| !method.of_trait.is_empty()));
         if !has_own {
             call_function_value(call);
         }
-        let (count, is_numeric) = (call.args.len(), is_numeric(&name, call.args.len()) && !has_changing);
+        let (count, is_numeric) = (call.args.len(), is_numeric(&name, call.args.len()));
+        let only_reads = is_numeric && !has(|method| method.takes == Takes::Mutable && !method.is_replacement);
+        let may_collide = has(|method| method.takes == Takes::Mutable && !method.of_trait.is_empty());
         let mut tap = Tap::new(self, [&*call.receiver].into_iter().chain(&call.args), used, count == 0);
         let tapped: Vec<bool> = call.args.iter().map(is_tappable).collect();
-        let can_probe = is_numeric && call.turbofish.is_none() && !tapped.contains(&false);
+        let can_probe = is_numeric && !may_collide && call.turbofish.is_none() && !tapped.contains(&false);
         if can_probe && (has_trait || self.is_generic) {
             tap.slots =
                 (0..if has_trait { count + 1 } else { 1 }).map(|place| local(&format!("type{place}"))).collect();
@@ -113,7 +109,7 @@ impl Sites<'_> {
         let flags = [(flag::GENERIC, self.is_generic), (flag::NUMERIC, is_numeric), (flag::ALONE, !has_trait)];
         let flags = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).sum();
         let (site, dispatch) = (self.tap_site(&tap, &name, Kind::Method, span, flags), self.dispatch());
-        let facts = [!tapped.contains(&true), call.args.iter().all(is_quiet), is_numeric];
+        let facts = [!tapped.contains(&true), call.args.iter().all(is_quiet), only_reads];
         if !self.receiver(&mut tap, &mut call.receiver, facts) && !tap.slots.is_empty() {
             (tap.slots, tap.head) = Default::default();
         }

@@ -57,6 +57,22 @@ pub fn is_constant(expr: &Expr) -> bool {
     }
 }
 
+/// Whether a borrow of `expr` may be `'static`, because rustc makes a constant of it.
+pub fn is_promotable(expr: &Expr) -> bool {
+    match unwrapped(expr) {
+        Expr::Array(syn::ExprArray { elems, .. }) | Expr::Tuple(syn::ExprTuple { elems, .. }) => {
+            elems.iter().all(is_promotable)
+        }
+        Expr::Repeat(syn::ExprRepeat { expr, .. }) | Expr::Reference(syn::ExprReference { expr, .. }) => {
+            is_promotable(expr)
+        }
+        Expr::Struct(structure) => structure.fields.iter().all(|field| is_promotable(&field.expr)),
+        Expr::Call(call) => is_constant(&call.func) && call.args.iter().all(is_promotable),
+        Expr::Path(path) => path.path.segments.len() > 1 || is_capitalised(&path.path),
+        _ => is_constant(expr),
+    }
+}
+
 /// Whether `expr` is a closure, whose signature rustc takes from where it stands.
 pub fn is_closure(expr: &Expr) -> bool {
     match unwrapped(expr) {

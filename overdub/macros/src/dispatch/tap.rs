@@ -5,7 +5,7 @@ use quote::{quote, ToTokens};
 use syn::{Expr, Lifetime};
 
 use super::invocations::may_jump;
-use super::shape::{has_attribute, has_tokens, is_capitalised, is_closure, is_mark, is_place, root};
+use super::shape::{has_attribute, has_tokens, is_capitalised, is_closure, is_mark, is_place, is_promotable, root};
 use super::sites::{flag, Kind, Sites, Use};
 use crate::crate_text::declarations;
 use crate::tokens::{local, unwrapped};
@@ -162,6 +162,11 @@ impl Sites<'_> {
     /// Puts sites in the receiver of a method, and looks at it if that is possible. `only_reads` says that the method is
     /// known not to change it.
     pub fn receiver(&mut self, tap: &mut Tap, receiver: &mut Expr, [is_last, is_quiet, only_reads]: [bool; 3]) -> bool {
+        let is_borrow =
+            matches!(unwrapped(receiver), Expr::Reference(_) | Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(_), .. }));
+        if !is_place(receiver) && !is_borrow && !only_reads && is_promotable(receiver) {
+            return false;
+        }
         if !is_place(receiver) || self.gives_value(receiver) {
             self.visit(receiver, Use::Value);
             tap.pass(receiver, 0, is_last);
@@ -189,7 +194,7 @@ impl Sites<'_> {
             tap.head.extend(quote!(if #name.is_on { #name.glimpse(#address); }));
             return true;
         }
-        if is_indirect || is_place(start) {
+        if is_indirect || is_place(start) || is_promotable(start) {
             self.visit(receiver, Use::Place);
             return false;
         }

@@ -6,6 +6,7 @@ use syn::{GenericParam, ImplItem, ItemImpl, PathArguments, Type};
 
 use super::is_associated_alone;
 use crate::annotate::Function;
+use crate::crate_text::declarations;
 use crate::tokens::{local, mentions, private, rewrite};
 
 /// The `fn(&mut Instances)` of `function`. `describe` is the body of the function that describes an instance.
@@ -14,7 +15,11 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
     let has_bad_bounds = function.signature_refusal.is_some() && function.is_generic();
     // A destructor can't be named.
     let is_destructor = signature.ident == "drop" && function.owner.is_some_and(|owner| owner.trait_.is_some());
-    if is_associated_alone(function) || has_bad_bounds || is_destructor {
+    // An impl may leave out its trait's bound on `Self`, and not meet it. Nor can that method be named.
+    let may_be_excluded = function.owner.is_some_and(|owner| owner.trait_.is_some())
+        && !mentions(&signature.generics.where_clause, "Self")
+        && declarations(|all| all.declares("where", &signature.ident.to_string()));
+    if is_associated_alone(function) || has_bad_bounds || is_destructor || may_be_excluded {
         return quote!(|_| {});
     }
     let (private, witness, instances) = (private(), local("witness"), local("instances"));
@@ -39,7 +44,7 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
     let describer = quote!(__overdub_describe::<#(#all),*>);
     let add = match function.owner {
         // Where the file can't tell that the function is an associated one, its name could mean another item.
-        None => quote!(struct Inside; #instances.add_if_enclosing::<Inside>(&#name::<#(#own),*>, #describer)),
+        None => quote!(#instances.add_if_enclosing::<__OverdubInside>(&#name::<#(#own),*>, #describer)),
         Some(ItemImpl { self_ty, trait_, .. }) => {
             let as_trait = trait_.as_ref().map(|(path, _)| quote!(as #path));
             quote!(#instances.add(&<#self_ty #as_trait>::#name::<#(#own),*>, #describer))
@@ -55,7 +60,9 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
             let scalars = scalars.into_iter();
             calls.push(quote! {
                 use #private::Unfit as _;
+                #[deny(dead_code)]
                 trait __OverdubFit { fn __overdub_add(&self, _: &mut #private::Instances); }
+                #[deny(dead_code)]
                 impl #generics __OverdubFit for #private::Candidate<#parameter> #bounds {
                     fn __overdub_add(&self, #instances: &mut #private::Instances) {
                         __overdub_add::<#parameter>(#instances)
@@ -74,13 +81,25 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
     });
     let functions = quote! {
         fn __overdub_describe #generics (#witness: &mut #private::Witness) #bounds { #import #describe }
+        #[deny(dead_code)]
         fn __overdub_add #generics (#instances: &mut #private::Instances) #bounds { #add }
     };
     let [functions, calls] = [functions, quote!(#(#calls)*)].map(|tokens| match function.owner {
         Some(owner) => without_self(tokens, owner),
         None => tokens,
     });
-    quote!(|#instances| { #functions #calls })
+    // rustc would take a function that is named here to be used. It doesn't look into a derived `clone`, nor start from
+    // items where it may report dead code, and it reports none that a macro wrote.
+    quote! {
+        |#instances| {
+            struct __OverdubHidden(fn(&mut #private::Instances));
+            #[automatically_derived]
+            impl ::core::clone::Clone for __OverdubHidden {
+                fn clone(&self) -> Self { __OverdubHidden(|#instances| { #functions #calls }) }
+            }
+            (::core::clone::Clone::clone(&__OverdubHidden(|_| {})).0)(#instances)
+        }
+    }
 }
 
 pub fn names<'a>(parameters: impl Iterator<Item = &'a GenericParam>) -> Vec<&'a syn::Ident> {

@@ -1,0 +1,8 @@
+#[overdub::overdub]
+fn half(s: &str) -> usize {
+    s.
+}
+
+fn main() {
+    half("");
+}

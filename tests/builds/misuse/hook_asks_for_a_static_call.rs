@@ -1,0 +1,9 @@
+struct Keep;
+
+#[overdub::context]
+impl Keep {
+    #[before]
+    fn keep(_: &'static overdub::Call<'static>) {}
+}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[derive(overdub::Plain)]
+struct Name<'a>(&'a str);
+
+fn main() {}

@@ -1,0 +1,11 @@
+struct Typo;
+
+#[overdub::context]
+impl Typo {
+    #[replace(f64::sine)]
+    fn sin(x: f64) -> f64 {
+        x
+    }
+}
+
+fn main() {}

@@ -1,0 +1,11 @@
+struct Own(String);
+
+#[overdub::context]
+impl Own {
+    #[replace(str::trim)]
+    fn trim(&self, _: &str) -> &str {
+        &self.0
+    }
+}
+
+fn main() {}

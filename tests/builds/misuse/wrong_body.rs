@@ -1,0 +1,8 @@
+use overdub::prelude::*;
+
+#[overdub]
+fn n() -> u8 {
+    true
+}
+
+fn main() {}
