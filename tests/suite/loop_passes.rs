@@ -197,6 +197,7 @@ fn small_arrays_and_vectors_become_values() {
     #[overdub]
     fn cross_norm(x: &[f64], flip: bool) -> f64 {
         let mut a = [0.0; 3];
+        #[expect(clippy::useless_vec, reason = "the buffer is what is tested")]
         let mut b = vec![1.0; 3];
         for k in 0..3 {
             a[k] = x[k];

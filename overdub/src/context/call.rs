@@ -140,9 +140,15 @@ impl Site {
 pub(crate) enum Callee {
     /// The type of a function item.
     Item(Type),
-    Entered(&'static Definition),
+    /// An annotated function. If it is generic, with the name of its instance, or of a closure in that.
+    Entered(&'static Definition, &'static str),
     /// Only how it is written.
     Written(Receiver),
+}
+
+/// The function that a closure of this name is in.
+pub(crate) fn enclosing(name: &str) -> &str {
+    name.trim_end_matches("::{{closure}}")
 }
 
 /// What a site found out about the receiver of a method.
@@ -180,7 +186,8 @@ impl<'a> Call<'a> {
     pub fn path(&self) -> Option<&'static str> {
         match self.callee {
             Callee::Item(ty) => Some(ty().name),
-            Callee::Entered(definition) => Some(definition.path()),
+            Callee::Entered(definition, "") => Some(definition.path()),
+            Callee::Entered(_, instance) => Some(enclosing(instance)),
             Callee::Written(_) => None,
         }
     }

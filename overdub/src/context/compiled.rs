@@ -9,7 +9,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use overdub_ir::{Datum, Error, ErrorKind, Module, Output, Result};
 use smallvec::SmallVec;
 
-use super::call::{Call, Site};
+use super::call::{Call, Site, enclosing};
 use super::dispatch::{Claim, Dynamic, announce, retract};
 use super::hooks::Outlet;
 use super::owned::replaced;
@@ -176,24 +176,24 @@ pub(super) fn refusal(definition: &'static Definition, why: &str, help: &str) ->
 }
 
 /// Runs the annotated function under the passes of the running contexts.
-pub(super) fn call(definition: &'static Definition, arguments: &[Value], result: Outlet) {
-    if let Err(error) = try_call(definition, arguments, result) {
+pub(super) fn call(definition: &'static Definition, name: &str, arguments: &[Value], result: Outlet) {
+    if let Err(error) = try_call(definition, enclosing(name), arguments, result) {
         panic!("{error}");
     }
 }
 
-fn try_call(definition: &'static Definition, arguments: &[Value], result: Outlet) -> Result<()> {
+fn try_call(definition: &'static Definition, name: &str, arguments: &[Value], result: Outlet) -> Result<()> {
     let function = definition.function()?;
     let slots = || function.params.iter().map(|param| param.slot).chain([function.result]);
     let is_it = |instance: &&&Instance| {
         let (witness, types) = (|| instance.witness(), arguments.iter().map(|argument| argument.ty).chain([result.ty]));
         std::ptr::eq(instance.definition, definition)
+            && (name.is_empty() || name == instance.callee.name)
             && slots().map(|slot| witness().slots[slot].id).eq(types.map(|ty| ty().id))
     };
-    let mut instances = Instance::named(definition.name).iter().filter(is_it);
-    let (Some(instance), None, true) = (instances.next(), instances.next(), definition.is_told_by_signature) else {
-        let help = "list the instance, as in #[overdub(instances(<f64, 3>))], and call it from an annotated function";
-        return Err(refusal(definition, "its arguments don't tell which instance has to be compiled", help));
+    let Some(instance) = Instance::named(definition.name).iter().find(is_it) else {
+        let help = "list it, as in #[overdub(instances(<f64, 3>))]";
+        return Err(refusal(definition, &format!("its instance `{name}` has no IR"), help));
     };
     let (compiled, crossings) = (compile(instance)?, &instance.witness().crossings);
     let mut list = Arguments::default();

@@ -57,6 +57,7 @@ pub fn is_on() -> bool {
 pub fn is_sole<C: Hooks>() -> bool {
     // SAFETY: a home is null or a thread-local with no destructor.
     unsafe { C::home().as_ref() }.is_some_and(|home| home.is_sole.get())
+        && (!C::DESCENDS || stack::top().is_some_and(Frame::is_ready))
 }
 
 /// What stands for a callee in [`announce`].

@@ -17,6 +17,7 @@ pub struct Entry<D: Dispatch, const N: usize> {
     scope: Scope<D>,
     site: &'static Site,
     definition: &'static Definition,
+    instance: &'static str,
     /// Whether its end is still to be reported.
     is_reported: bool,
     values: [Value; N],
@@ -74,9 +75,9 @@ fn check_hidden(definition: &Definition, site: &Site) {
 
 impl<D: Dispatch, const N: usize> Entry<D, N> {
     #[inline(always)]
-    pub fn new(site: &'static Site, definition: &'static Definition) -> Self {
+    pub fn new(site: &'static Site, definition: &'static Definition, instance: &'static str) -> Self {
         let scope = Scope { depth: None, is_above: false, dispatch: PhantomData };
-        Entry { scope, site, definition, is_reported: false, values: [Value::UNKNOWN; N] }
+        Entry { scope, site, definition, instance, is_reported: false, values: [Value::UNKNOWN; N] }
     }
 
     /// `hidden` is the mask of the callees that the function names where it has no site.
@@ -86,7 +87,7 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
         self.values = values;
         let announced = put_back(0);
         let is_announced = announced & !ORIGINAL == token(site.key);
-        let (callee, result) = (Callee::Entered(definition), Value::hidden(describe::<R>));
+        let (callee, result) = (Callee::Entered(definition, self.instance), Value::hidden(describe::<R>));
         let call = Call { site, callee, arguments: &self.values, result: &result, is_over: false, base: 0 };
         if !is_announced {
             D::before(&call);
@@ -113,7 +114,7 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
     fn end(&mut self, result: &Value) {
         self.scope.end();
         if std::mem::take(&mut self.is_reported) {
-            let (site, callee, arguments) = (self.site, Callee::Entered(self.definition), &self.values);
+            let (site, callee, arguments) = (self.site, Callee::Entered(self.definition, self.instance), &self.values);
             D::after(&Call { site, callee, arguments, result, is_over: true, base: 0 });
         }
     }
@@ -129,12 +130,14 @@ pub fn leave<R, D: Dispatch, const N: usize>(result: R, entry: &mut Entry<D, N>)
 impl<R> Handover<R> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn call<D: Dispatch, A: Operands, const N: usize>(self, entry: &mut Entry<D, N>, arguments: A) -> R {
-        let Handover(claim, site, definition, _) = self;
+        let (Handover(claim, site, definition, _), instance) = (self, entry.instance);
         let result = match claim {
             Some(claim) => replaced::<D, A, R>(claim, site, arguments),
             // SAFETY: compiled code gives a result or panics.
             None => unsafe {
-                Outlet::receive(|result| arguments.lend(|arguments| compiled::call(definition, arguments, result)))
+                Outlet::receive(|result| {
+                    arguments.lend(|arguments| compiled::call(definition, instance, arguments, result))
+                })
             },
         };
         leave(result, entry)

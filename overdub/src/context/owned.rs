@@ -166,8 +166,10 @@ pub struct Link<D, F, A, R> {
     callee: F,
     apply: fn(F, A) -> (R,),
     /// With variance, an expected result type wouldn't reach the arguments.
-    invariant: PhantomData<fn(D, F, A, R) -> (F, A, R)>,
+    invariant: Invariant<(D, F, A, R)>,
 }
+
+type Invariant<T> = PhantomData<fn(T) -> T>;
 
 macro_rules! links {
     ($($link:ident($($name:ident $ty:ident)*))*) => {$(

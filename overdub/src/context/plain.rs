@@ -167,7 +167,7 @@ impl<T: Plain> Operand<Mode<0>> for T {
                     value.mark_taken();
                     Some(address.cast::<T>().read())
                 }
-                None => value.borrow::<T>().filter(|_| T::IS_COPY).map(|value| std::ptr::read(value)),
+                None => value.read::<T>().filter(|_| T::IS_COPY).map(|value| std::ptr::read(value)),
             }
         }
     }

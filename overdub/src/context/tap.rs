@@ -69,15 +69,22 @@ impl<D: Dispatch, R, const N: usize> Tap<D, R, N> {
         }
     }
 
-    /// Looks at the first operand. `is_quiet` says that the others can't change it.
+    /// Looks at the first operand. `is_alone` says that the others can't change it.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn look<T: ?Sized>(&mut self, place: *const T, is_quiet: bool) {
+    pub fn look<T: ?Sized>(&mut self, place: *const T, is_alone: bool) {
         let name = describe::<T>().name.as_bytes();
         let is_shared = matches!(name, [b'&', ..]) && !matches!(name, [b'&', b'm', b'u', b't', b' ', ..]);
         self.put(0, Value::at(place));
         // A method may move its receiver, or borrow it mutably.
-        self.is_first_steady = self.site.kind != CallKind::Method || (is_quiet && is_shared);
-        if N > 1 && !self.is_first_steady {
+        let is_method = self.site.kind == CallKind::Method;
+        self.is_first_steady = is_alone && (is_shared || !is_method);
+        if !is_alone {
+            self.values[0].expose();
+            if !is_method && (name.starts_with(b"[") || primitive_size::<T>() == Some(16)) {
+                // An array is indexed, and a number compared, with no borrow.
+                self.values[0].detach();
+            }
+        } else if N > 1 && !self.is_first_steady {
             self.values[0].expire();
         }
     }
@@ -205,7 +212,7 @@ pub fn hold<'a, T: ?Sized, D: Dispatch, R, const N: usize>(
             if place == 0 && tap.site.kind == CallKind::Comparison {
                 tap.is_first_steady = true;
             } else if place == 0 {
-                tap.values[0].expire();
+                tap.values[0].expose();
             }
             if is_last {
                 tap.start();

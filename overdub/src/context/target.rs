@@ -4,7 +4,7 @@
 //! name and types, so it counts as the target only if nothing else can be meant. In between, the context fails loudly.
 #![allow(missing_docs)]
 
-use super::call::{Call, CallKind, Callee, Receiver, Site, key};
+use super::call::{Call, CallKind, Callee, Receiver, Site, enclosing, key};
 use super::value::{Type, TypeInfo, Value, describe};
 use crate::reflect::names::{Name, without_arguments};
 use crate::reflect::registry::{self, DEFINITIONS, Definition};
@@ -86,7 +86,7 @@ impl Target {
         let receiver = match call.callee {
             Callee::Item(ty) if ty().id == (self.item)().id => return Some(true),
             Callee::Item(_) => return None,
-            Callee::Entered(_) => return None,
+            Callee::Entered(..) => return None,
             Callee::Written(receiver) => receiver,
         };
         if site.kind == CallKind::Print || self.spelling.kind == CallKind::Print {
@@ -180,9 +180,11 @@ impl Resolved {
         }
         match call.callee {
             Callee::Item(ty) => Ok(self.definitions.is_empty() && self.covers(ty().name)),
-            Callee::Entered(definition) => {
+            Callee::Entered(definition, instance) => {
                 let is_it = self.definitions.iter().any(|own| std::ptr::eq(*own, definition));
-                Ok(is_it && self.fits(call, 0, false) && self.gives(call))
+                let is_instance = |name| name == (self.target.item)().name || self.covers(name);
+                Ok(is_it
+                    && if instance.is_empty() { self.fits(call, 0, false) } else { is_instance(enclosing(instance)) })
             }
             Callee::Written(_) if !self.definitions.is_empty() => Ok(false),
             Callee::Written(receiver) => match call.site.kind {

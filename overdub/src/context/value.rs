@@ -81,6 +81,8 @@ enum Hold {
     Copy,
     /// The bits point at the value, which may be unaligned.
     Place,
+    /// As `Place`, but it is known to be there only if the callee borrows it.
+    IfBorrowed,
     /// The bits point at the value of a [`Lent`], and at its flag.
     Lent,
 }
@@ -191,8 +193,16 @@ impl Value {
     #[inline(always)]
     pub(crate) fn detach(&mut self) {
         self.is_live = false;
-        if self.hold == Hold::Place {
+        if matches!(self.hold, Hold::Place | Hold::IfBorrowed) {
             self.hold = Hold::Nothing;
+        }
+    }
+
+    /// Notes that code which may change the original runs before the call, unless the call has borrowed that.
+    #[inline(always)]
+    pub(crate) fn expose(&mut self) {
+        if self.hold == Hold::Place {
+            (self.hold, self.is_live) = (Hold::IfBorrowed, false);
         }
     }
 
@@ -226,7 +236,9 @@ impl Value {
             Hold::Nothing => None,
             Hold::Copy => Some(self.bits.as_ptr().cast()),
             // SAFETY: the bits begin with a pointer. rustc puts the metadata of a wide one after it, which a test pins.
-            Hold::Place | Hold::Lent => Some(unsafe { self.bits.as_ptr().cast::<*const u8>().read() }),
+            Hold::Place | Hold::IfBorrowed | Hold::Lent => {
+                Some(unsafe { self.bits.as_ptr().cast::<*const u8>().read() })
+            }
         }
     }
 
@@ -241,7 +253,7 @@ impl Value {
             if id == TypeId::of::<T>() && (is_live || (is_readable && T::IS_COPY)) {
                 // Only a place can be unsized, and only a sized one can be unaligned.
                 let pointer = match self.hold {
-                    Hold::Place => self.bits.as_ptr().cast::<*const T>().read(),
+                    Hold::Place | Hold::IfBorrowed => self.bits.as_ptr().cast::<*const T>().read(),
                     _ => std::mem::transmute_copy::<[*const u8; 2], *const T>(&[address; 2]),
                 };
                 address.addr().is_multiple_of(T::ALIGN).then(|| &*pointer)
@@ -255,10 +267,17 @@ impl Value {
         }
     }
 
-    /// What a replacement may borrow. A receiver that is no longer live is still borrowed by the call.
+    /// What a replacement may read. A receiver that is no longer live has not moved, since the callee doesn't take it.
+    #[inline(always)]
+    pub(crate) fn read<T: Plain + ?Sized>(&self) -> Option<&T> {
+        self.find(self.is_live || self.hold == Hold::Place)
+    }
+
+    /// As [`read`](Self::read), for a callee that borrows it.
     #[inline(always)]
     pub(crate) fn borrow<T: Plain + ?Sized>(&self) -> Option<&T> {
-        self.find(self.is_live || self.hold == Hold::Place)
+        let is_borrowed = self.hold == Hold::IfBorrowed && (self.ty)().id == TypeId::of::<T>();
+        if is_borrowed { self.find(true) } else { self.read() }
     }
 
     /// Where a value that a replacement owns is. The caller may move it out, after [`mark_taken`](Self::mark_taken).

@@ -29,9 +29,11 @@ use crate::signature::with_arities;
 #[derive(Default)]
 pub struct Mock {
     targets: Targets,
-    stand_ins: Vec<Box<dyn FnMut(&Offer<'_>) + Send>>,
+    stand_ins: Vec<Box<Answerer>>,
     calls: Vec<u64>,
 }
+
+type Answerer = dyn FnMut(&Offer<'_>) + Send;
 
 /// The callees of a context that chooses them at run time.
 #[derive(Default)]

@@ -27,7 +27,7 @@ impl<T> OpenCalls<T> {
     pub fn begin(&mut self, call: &Call<'_>, data: T) -> usize {
         let (location, depth) = (call.location(), call.depth());
         while self.0.pop_if(|open| open.depth + usize::from(open.is_annotated) > depth).is_some() {}
-        self.0.push(Open { location, depth, is_annotated: matches!(call.callee, Callee::Entered(_)), data });
+        self.0.push(Open { location, depth, is_annotated: matches!(call.callee, Callee::Entered(..)), data });
         self.0.len() - 1
     }
 

@@ -35,8 +35,6 @@ pub struct Definition {
     /// The callees that it names where it has no site.
     pub hidden: &'static [&'static str],
     pub is_generic: bool,
-    /// Whether the types of its parameters and result show all of its generic arguments.
-    pub is_told_by_signature: bool,
     pub role: Role,
     /// If the function takes `self`, the other methods of its name in its crate.
     pub namesakes: Option<&'static [Namesake]>,

@@ -123,9 +123,7 @@ impl<T: Crosses + ?Sized> Open<T> {
     {
         let crossing = Crossing {
             // SAFETY: see the fields.
-            pass: |argument, arguments| {
-                T::pass(unsafe { &mut *argument.cast::<T>() }, unsafe { &mut *arguments.cast() })
-            },
+            pass: |argument, arguments| unsafe { T::pass(&mut *argument.cast::<T>(), &mut *arguments.cast()) },
             // SAFETY: see the fields.
             read: |results, place| T::read(results).map(|result| unsafe { place.cast::<T>().write(result) }),
         };

@@ -75,17 +75,17 @@ fn passes_are_never_dropped_silently() {
     fn outside(x: f64) -> f64 {
         x as u128 as f64
     }
-    #[overdub]
+    #[overdub(instances(<3>))]
     fn generic<const N: usize>() -> usize {
         N
     }
     assert!(
         catch(|| Tuned.run(|| outside(1.0))).unwrap_err().0.starts_with("a value of type `u128` can't be compiled")
     );
-    assert!(catch(|| Tuned.run(|| generic::<3>())).unwrap_err().0.starts_with("`generic` can't run under"));
+    assert!(catch(|| Tuned.run(generic::<4>)).unwrap_err().0.starts_with("`generic` can't run under"));
     let transformed = reflect(wave).unwrap().apply(overdub::passes::Fold).unwrap();
     assert_eq!(transformed.under::<Tuned>().unwrap_err().help(), Some("call `under` directly after `reflect`"));
-    assert_eq!(outside(1.0), 1.0);
+    assert_eq!((outside(1.0), Tuned.run(generic::<3>)), (1.0, 3));
 }
 
 #[overdub]
@@ -200,8 +200,8 @@ fn observers_see_the_same_calls_natively_and_under_passes() {
     fn walk(items: &[i64], limit: i64) -> i64 {
         let mut total = 0;
         let twice = |x: i64| x + x;
-        for i in 0..2 {
-            total += square(items[i]).min(limit);
+        for i in 1..3 {
+            total += square(items[overdub::skip!(i - 1)]).min(limit);
             if -total < twice(overdub::skip!(limit - 1)) {
                 println!("{total}");
             }
@@ -259,7 +259,7 @@ fn a_replacement_that_does_not_use_self_is_compiled_in() {
     }
     #[overdub]
     fn all(x: &[f64], mut n: i32, bytes: &[u8]) -> (f64, i32, bool, u8) {
-        n *= n * 2;
+        n *= 2 * 3 + 1;
         (x.iter().map(|x| x.sin()).sum::<f64>() + x.iter().copied().map(f64::sqrt).sum::<f64>(), n, n < 12, bytes[4])
     }
     let expected = (1.0 + (-4.0_f64).cos() + 2.0, 12, true, 8);

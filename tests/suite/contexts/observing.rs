@@ -172,7 +172,7 @@ fn every_way_out_of_a_function_is_reported() {
         if let Some(0) = x {
             return Some(9);
         }
-        Some(x?)
+        Some(overdub::skip!(x? | 1))
     }
     #[overdub]
     fn in_place(x: Option<u8>) -> Option<u8> {
@@ -180,7 +180,7 @@ fn every_way_out_of_a_function_is_reported() {
         if let Some(0) = x {
             return Some(9);
         }
-        Some(x?)
+        Some(overdub::skip!(x? | 1))
     }
     let ends = |function: fn(_) -> _| [Some(0), Some(1), None].map(|x| Log::ends(|| function(x)).concat());
     assert_eq!(ends(twin), ["twin(Some(0)) = Some(9)", "twin(Some(1)) = Some(1)", "twin(None) = None"]);
@@ -203,7 +203,7 @@ fn a_context_can_stay_above_a_callee() {
             self.0.push(call.name());
         }
     }
-    #[overdub]
+    #[overdub(Shallow)]
     fn deepest(x: i32) -> i32 {
         -x
     }

@@ -67,14 +67,14 @@ fn a_function_with_unsafe_is_only_observed_unless_it_opts_in() {
         if place < items.len() { unsafe { *items.get_unchecked(place) } } else { 0 }
     }
     #[overdub(unsafe(replace))]
-    fn is_short(items: &[u8]) -> bool {
+    fn is_short(items: &[u8], bound: usize) -> bool {
         // SAFETY: it reads a reference.
-        unsafe { std::ptr::read(&items) }.len() < 1
+        unsafe { std::ptr::read(&items) }.len() < bound
     }
     assert_eq!(Log::ends(|| get(&[7], 5)), ["len([7]) = 1", "lt(5, 1) = false", "get([7], 5) = 0"]);
     let message = refusal(|| AlwaysLess.run(|| get(&[7], 5)));
     assert!(message.contains("the function holds `unsafe`") && message.contains("unsafe(replace)"), "{message}");
-    assert!(AlwaysLess.run(|| is_short(&[7])));
+    assert!(AlwaysLess.run(|| is_short(&[7], 1)));
 }
 
 #[test]
@@ -123,6 +123,7 @@ fn a_callee_that_may_be_hidden_from_sites_is_refused() {
         std::rc::Rc::new(x).sin()
     }
     #[overdub]
+    #[expect(clippy::never_loop, reason = "the loop is there to be left")]
     fn with_jump(x: f64) -> f64 {
         loop {
             return if x > 1.0 { break 0.0 } else { x }.sin();
@@ -167,4 +168,26 @@ fn another_instance_of_a_generic_callee_is_refused_unless_one_is_named() {
     }
     assert!(refusal(|| Open.run(sizes)).contains("argument 1, a `u16`, can't be handed over"));
     assert_eq!(One.run(sizes), [9, 2]);
+}
+
+#[test]
+fn a_receiver_that_an_argument_may_free_is_not_handed_over() {
+    use std::time::Duration;
+    struct Never;
+    #[overdub::context]
+    impl Never {
+        #[replace(Duration::checked_add)]
+        fn add(a: Duration, _: Duration) -> Option<Duration> {
+            Some(a)
+        }
+    }
+    #[overdub]
+    fn add(mut owner: Box<(Duration,)>, frees: bool) -> Option<Duration> {
+        if frees {
+            return owner.0.checked_add(std::mem::take(&mut owner).0);
+        }
+        owner.0.checked_add(Duration::from_secs(1))
+    }
+    assert_eq!(Never.run(|| add(Box::default(), false)), Some(Duration::ZERO));
+    assert!(refusal(|| Never.run(|| add(Box::default(), true))).contains("argument 1"));
 }

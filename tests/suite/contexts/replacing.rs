@@ -345,3 +345,29 @@ fn a_context_reaches_annotated_code_of_a_crate_that_never_heard_of_it() {
     assert_eq!(tracer.run(|| overdub_suite::library::Gain(2.0).apply(3.0)), 6.0);
     assert_eq!(tracer.to_string(), "apply(_, 3.0) = 6.0\n  mul(2.0, 3.0) = 6.0\n");
 }
+
+#[test]
+fn an_annotated_function_knows_which_instance_it_is() {
+    #[overdub]
+    fn width<T>() -> usize {
+        size_of::<T>()
+    }
+    trait Legs {
+        #[overdub]
+        fn legs() -> usize {
+            4
+        }
+    }
+    impl Legs for u8 {}
+    impl Legs for u16 {}
+    struct OnlyBytes;
+    #[overdub::context]
+    impl OnlyBytes {
+        #[replace(width::<u8>)]
+        #[replace(<u8 as Legs>::legs)]
+        fn nine() -> usize {
+            9
+        }
+    }
+    assert_eq!(OnlyBytes.run(|| [width::<u8>(), width::<u16>(), u8::legs(), u16::legs()]), [9, 2, 9, 4]);
+}

@@ -7,9 +7,7 @@ use quote::{format_ident, quote, quote_spanned, ToTokens};
 use syn::ext::IdentExt;
 use syn::{Attribute, Expr, ExprCall, ExprMethodCall};
 
-use super::shape::{
-    has_attribute, is_capitalised, is_closure, is_constant, is_numeric, is_primitive, is_quiet, last_name,
-};
+use super::shape::{has_attribute, is_capitalised, is_closure, is_constant, is_numeric, is_primitive, last_name};
 use super::sites::{flag, Kind, Sites, Use};
 use super::tap::{is_tappable, Tap};
 use crate::crate_text::{declarations, Method, Takes};
@@ -109,7 +107,11 @@ impl Sites<'_> {
         let flags = [(flag::GENERIC, self.is_generic), (flag::NUMERIC, is_numeric), (flag::ALONE, !has_trait)];
         let flags = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).sum();
         let (site, dispatch) = (self.tap_site(&tap, &name, Kind::Method, span, flags), self.dispatch());
-        let facts = [!tapped.contains(&true), call.args.iter().all(is_quiet), only_reads];
+        let facts = [
+            !tapped.contains(&true),
+            call.args.iter().all(|argument| self.leaves_alone(&call.receiver, argument)),
+            only_reads,
+        ];
         if !self.receiver(&mut tap, &mut call.receiver, facts) && !tap.slots.is_empty() {
             (tap.slots, tap.head) = Default::default();
         }

@@ -22,6 +22,7 @@ pub use self::operators::is_operator_trait;
 pub use self::shape::{has_tokens, is_mark, is_primitive};
 use self::sites::Sites;
 use crate::annotate::{definition_name, Function};
+use crate::reflect::is_associated_alone;
 use crate::surroundings::Surroundings;
 use crate::tokens::{allow_all, as_expression, local, mentions, private, result_type};
 
@@ -66,6 +67,9 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
         None => body.clone(),
     };
     let (entry, handover, definition) = (local("entry"), local("handover"), definition_name());
+    // The name of a closure holds the generic arguments of the function around it.
+    let is_generic = function.is_generic() || is_associated_alone(function);
+    let instance = if is_generic { quote!(::core::any::type_name_of_val(&|| ())) } else { quote!("") };
     let handed = names.as_deref().unwrap_or_default();
     let (result, claimed) = match (shows_result, &names) {
         (true, Some(names)) => (quote!(_), quote!(return #handover.call(#entry, (#(#names,)*)))),
@@ -85,7 +89,7 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
         items.extend(quote!(type __OverdubDirect = #dispatch; type __OverdubLater = #dispatch;));
         let body = if shows_result { quote!(__overdub::leave(#body, #entry)) } else { body };
         let enter = has_entry
-            .then(|| quote!(let #entry = &mut __overdub::Unattended(__overdub::Entry::<#dynamic, #count>::new(&__OVERDUB_SITES[0], &#definition)).0; if #is_on { #enter }));
+            .then(|| quote!(let #entry = &mut __overdub::Unattended(__overdub::Entry::<#dynamic, #count>::new(&__OVERDUB_SITES[0], &#definition, #instance)).0; if #is_on { #enter }));
         let body = with_prelude(&body);
         quote! {
             #[allow(unused_parens, unused_braces, unused_labels, unreachable_code, unreachable_patterns, static_mut_refs)]
@@ -102,7 +106,7 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
             quote! {
                 type __OverdubDirect = #direct;
                 type __OverdubLater = #later;
-                let #entry = &mut __overdub::Entry::<__OverdubDirect, #count>::new(&__OVERDUB_SITES[0], &#definition);
+                let #entry = &mut __overdub::Entry::<__OverdubDirect, #count>::new(&__OVERDUB_SITES[0], &#definition, #instance);
                 #enter
                 return __overdub::leave(__overdub::body(#inner), #entry);
             }

@@ -182,7 +182,7 @@ impl Sites<'_> {
         let (mut tap, attributes) =
             (Tap::new(self, [&*index.expr, &*index.index], Use::Value, false), take(&mut index.attrs));
         let site = self.tap_site(&tap, "index", Kind::Index, span, 0);
-        if !self.look(&mut tap, &index.expr, true, false) {
+        if !self.look(&mut tap, &index.expr, self.leaves_alone(&index.expr, &index.index), false) {
             self.visit(&mut index.expr, base);
         }
         self.visit(&mut index.index, Use::Value);

@@ -5,10 +5,12 @@ use quote::{quote, ToTokens};
 use syn::{Expr, Lifetime};
 
 use super::invocations::may_jump;
-use super::shape::{has_attribute, has_tokens, is_capitalised, is_closure, is_mark, is_place, is_promotable, root};
+use super::shape::{
+    has_attribute, has_tokens, is_capitalised, is_closure, is_mark, is_place, is_promotable, is_quiet, root,
+};
 use super::sites::{flag, Kind, Sites, Use};
 use crate::crate_text::declarations;
-use crate::tokens::{local, unwrapped};
+use crate::tokens::{local, mentions, unwrapped};
 
 /// A site that is being built.
 pub struct Tap {
@@ -145,23 +147,38 @@ impl Sites<'_> {
         }
     }
 
+    /// Whether evaluating `later` leaves the place `operand` as it is.
+    pub fn leaves_alone(&self, operand: &Expr, later: &Expr) -> bool {
+        let (start, name) = (root(operand).0, root(operand).0.to_token_stream().to_string());
+        let is_declared_mutable = || {
+            let (inputs, body) = (&self.function.signature.inputs, self.function.body);
+            has_tokens(
+                quote!(#inputs #body),
+                &mut |tokens| matches!(tokens, [TokenTree::Ident(word), TokenTree::Ident(own), ..] if word == "mut" && *own == name),
+            )
+        };
+        let is_variable = matches!(unwrapped(operand), Expr::Path(_));
+        is_quiet(later)
+            || (matches!(start, Expr::Path(_)) && (!mentions(later, &name) || (is_variable && !is_declared_mutable())))
+    }
+
     /// Looks at the first operand before it is evaluated, if it is a place that can be named twice.
     ///
     /// `is_copied` says that a closure would borrow the variable anyway, and not just what it refers to.
-    pub fn look(&self, tap: &mut Tap, operand: &Expr, is_quiet: bool, is_copied: bool) -> bool {
+    pub fn look(&self, tap: &mut Tap, operand: &Expr, is_alone: bool, is_copied: bool) -> bool {
         let (start, chain) = root(operand);
         if !chain.indices.is_empty() || !self.variable(start).is_some_and(|is_borrowed| is_copied || !is_borrowed) {
             return false;
         }
         let (name, address) = (&tap.tap, tap.typed(quote!(&raw const #operand)));
         let test = Sites::may_look(name, chain.has_field || chain.has_deref);
-        tap.head.extend(quote!(if #test { #name.look(#address, #is_quiet); }));
+        tap.head.extend(quote!(if #test { #name.look(#address, #is_alone); }));
         true
     }
 
     /// Puts sites in the receiver of a method, and looks at it if that is possible. `only_reads` says that the method is
     /// known not to change it.
-    pub fn receiver(&mut self, tap: &mut Tap, receiver: &mut Expr, [is_last, is_quiet, only_reads]: [bool; 3]) -> bool {
+    pub fn receiver(&mut self, tap: &mut Tap, receiver: &mut Expr, [is_last, is_alone, only_reads]: [bool; 3]) -> bool {
         let is_borrow =
             matches!(unwrapped(receiver), Expr::Reference(_) | Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(_), .. }));
         if !is_place(receiver) && !is_borrow && !only_reads && is_promotable(receiver) {
@@ -172,13 +189,13 @@ impl Sites<'_> {
             tap.pass(receiver, 0, is_last);
             return true;
         }
-        if self.look(tap, receiver, is_quiet, only_reads) {
+        if self.look(tap, receiver, is_alone, only_reads) {
             return true;
         }
         let (start, chain) = root(receiver);
         let (is_variable, name) = (self.variable(start).is_some(), tap.tap.clone());
         let is_indirect = chain.has_deref || !chain.indices.is_empty();
-        if is_indirect && only_reads && (is_quiet || !self.is_in_place) {
+        if is_indirect && only_reads && (is_alone || !self.is_in_place) {
             self.visit(receiver, Use::Place);
             tap.hold(receiver, is_variable, 0, is_last);
             return true;

@@ -102,7 +102,7 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
     }
 }
 
-pub fn names<'a>(parameters: impl Iterator<Item = &'a GenericParam>) -> Vec<&'a syn::Ident> {
+fn names<'a>(parameters: impl Iterator<Item = &'a GenericParam>) -> Vec<&'a syn::Ident> {
     let name = |parameter: &'a GenericParam| match parameter {
         GenericParam::Type(syn::TypeParam { ident, .. }) | GenericParam::Const(syn::ConstParam { ident, .. }) => {
             Some(ident)

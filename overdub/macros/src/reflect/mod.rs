@@ -76,8 +76,7 @@ fn configured_definition(function: &Function<'_>, body: &Block, has_entry: bool)
     };
     let Surroundings { file, first_line, text, .. } = &function.surroundings;
     let (first_line, instances) = (*first_line as u32, instances::register(function, describe));
-    let (is_off, is_generic, is_told_by_signature) =
-        (has_cfg("overdub_off"), function.is_generic(), is_told_by_signature(function));
+    let (is_off, is_generic) = (has_cfg("overdub_off"), function.is_generic());
     let (spelling, span, checks_overflow) = (scope::spelling(name), position(name), checks_overflow());
     let namesakes = expr::optional(function.signature.receiver().map(|_| namesakes(&spelling, false)));
     // The tree's names are imported only around the tree, so that they can't shadow the user's in the witness.
@@ -98,7 +97,6 @@ fn configured_definition(function: &Function<'_>, body: &Block, has_entry: bool)
             is_off: #is_off,
             sites: __OVERDUB_SITES,
             hidden: __OVERDUB_HIDDEN,
-            is_told_by_signature: #is_told_by_signature,
             is_generic: #is_generic,
             role: #private::Role::#role,
             namesakes: { use #private::syntax::*; #namesakes },
@@ -117,16 +115,6 @@ pub fn is_associated_alone(function: &Function<'_>) -> bool {
             || mentions(signature, "Self")
             || mentions(body, "Self")
             || function.surroundings.is_associated())
-}
-
-/// Whether the types of the parameters and the result show every generic argument.
-fn is_told_by_signature(function: &Function<'_>) -> bool {
-    let (inputs, output) = (&function.signature.inputs, &function.signature.output);
-    let shows_owner = function.signature.receiver().is_some() || mentions(quote!(#inputs #output), "Self");
-    let owner = function.owner.filter(|_| shows_owner).map(|owner| &owner.self_ty);
-    instances::names(function.generic_parameters())
-        .iter()
-        .all(|name| mentions(quote!(#inputs #output #owner), &name.to_string()))
 }
 
 /// Why the function has no IR, whatever its body.

@@ -7,6 +7,7 @@ mod calls;
 mod closures;
 mod expr;
 mod flow;
+mod hooks;
 mod host;
 mod layout;
 mod library;
