@@ -104,7 +104,7 @@ pub mod __private {
         pub use crate::context::compiled::{Crossing, InCompiledCode, NotCrossing, Signature};
         pub use crate::context::dispatch::{Checked, Dispatch, Dynamic, Named, is_on, is_sole};
         pub use crate::context::entry::{Entry, Unattended, body, leave, outline};
-        pub use crate::context::hooks::{Hooks, Loan, Offer, observes, replaces};
+        pub use crate::context::hooks::{Hooks, Loan, Offer, is_repeat, observes, replaces};
         pub use crate::context::owned::*;
         pub use crate::context::plan::Plan;
         pub use crate::context::stack::Home;

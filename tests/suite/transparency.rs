@@ -417,3 +417,58 @@ fn a_tracing_attribute_on_either_side_makes_one_span() {
         (results.0, results.1, SPANS.swap(0, Ordering::Relaxed))
     });
 }
+
+#[test]
+fn operands_are_borrowed_and_captured_as_they_were_written() {
+    struct Writer;
+    impl Writer {
+        fn fill(&self, bytes: &mut [u8], len: usize) {
+            bytes[..len].fill(7);
+        }
+    }
+    extern "C" fn foreign(x: u8) -> u8 {
+        x
+    }
+    #[overdub]
+    fn all(x: &[f64], bytes: &mut [u8], more: &mut String) -> (f64, String, &'static [usize]) {
+        Writer.fill(bytes, bytes.len());
+        let mut text = String::new() + more;
+        text += more;
+        more.clear();
+        let either = if x.is_empty() { x.iter().copied().map(f64::abs) } else { x[1..].iter().copied().map(f64::abs) };
+        text.extend([" ", " "].into_iter().map(str::trim));
+        let powers = x.iter().flat_map(|x| (0..2).map(|i| x.powi(i)));
+        (powers.chain(either).sum::<f64>() + f64::from(foreign(bytes[0])), text, &[size_of::<u16>()])
+    }
+    both_ways((11.0, "aa".into(), &[2][..]), || all(&[2.0, -3.0], &mut [0], &mut "a".into()));
+}
+
+#[test]
+fn a_compound_assignment_that_is_a_call_finds_its_place_first() {
+    use std::num::Wrapping;
+    fn step(place: &mut usize) -> Wrapping<u8> {
+        *place += 1;
+        Wrapping(5)
+    }
+    #[overdub]
+    fn add(place: &mut usize) -> [Wrapping<u8>; 2] {
+        let mut items = [Wrapping(0); 2];
+        items[*place] += step(place);
+        items
+    }
+    both_ways([Wrapping(5), Wrapping(0)], || add(&mut 0));
+}
+
+#[test]
+fn a_future_forgets_what_a_method_took() {
+    #[overdub]
+    async fn count() -> usize {
+        let items = vec![std::rc::Rc::new(0)].into_iter();
+        let count = items.count();
+        std::future::ready(count).await
+    }
+    fn poll(future: impl Future<Output = usize> + Send) -> std::task::Poll<usize> {
+        std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop()))
+    }
+    both_ways(1.into(), || poll(count()));
+}

@@ -31,7 +31,7 @@ pub enum Takes {
 pub struct Declarations {
     files: HashSet<PathBuf>,
     methods: HashMap<String, BTreeSet<Method>>,
-    /// Each name that follows `type`, `const`, the `as` of a `use`, or an outermost `macro_rules!`, with that word.
+    /// Each name that follows `type`, `const`, `fn`, the `as` of a `use`, or an outermost `macro_rules!`, with that word.
     /// With `where`, each method that only some of its trait's types have.
     names: HashSet<(&'static str, String)>,
     /// What imports have renamed to each name.
@@ -98,7 +98,7 @@ impl Declarations {
             let words: Vec<&str> = words(statement).collect();
             let is_import = words.contains(&"use");
             for pair in words.windows(2) {
-                let keyword = ["type", "const", "as"].into_iter().find(|keyword| *keyword == pair[0]);
+                let keyword = ["type", "const", "fn", "as"].into_iter().find(|keyword| *keyword == pair[0]);
                 self.names.extend(keyword.filter(|&word| word != "as" || is_import).map(|word| (word, pair[1].into())));
             }
             for renaming in words.windows(3).filter(|words| is_import && words[1] == "as") {

@@ -233,6 +233,7 @@ impl<'a> Hook<'a> {
             parts.observes.extend(self.mask(quote!(__overdub::bit(__overdub::key(#name)) | __overdub::ENTRIES)));
             called = quote!(if __overdub::observes::<Self>(#place, #target, #call) { #called });
         } else {
+            called = quote!(if !__overdub::is_repeat(#call) { #called });
             parts.observes_all.extend(quote!(|| #is_there));
             parts.observes.extend(self.mask(quote!(!0)));
         }

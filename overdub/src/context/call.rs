@@ -79,6 +79,8 @@ impl Site {
     pub(crate) const RENAMED: u8 = 16;
     /// The crate has no trait with a method of this name.
     pub(crate) const ALONE: u8 = 32;
+    /// Evaluating the arguments runs no code.
+    pub(crate) const INERT: u8 = 64;
 
     pub(crate) const fn new(name: &'static str, kind: CallKind, file: &'static str, line: u32, column: u32) -> Site {
         Site { name, key: key(name), bit: bit(key(name)), kind, file, line, column, flags: 0, rivals: &[] }
@@ -102,7 +104,7 @@ impl Site {
     }
 
     /// The mask of the names in a function.
-    pub const fn mask(sites: &[Site], hidden: &[&str]) -> u64 {
+    pub const fn mask(sites: &[Site], hidden: &[(&str, &str)]) -> u64 {
         let (mut mask, mut place) = (Site::mask_of(hidden), 0);
         while place < sites.len() {
             (mask, place) = (mask | sites[place].bit, place + 1);
@@ -110,10 +112,10 @@ impl Site {
         mask | ENTRIES
     }
 
-    pub const fn mask_of(names: &[&str]) -> u64 {
+    pub const fn mask_of(names: &[(&str, &str)]) -> u64 {
         let (mut mask, mut place) = (0, 0);
         while place < names.len() {
-            (mask, place) = (mask | bit(key(names[place])), place + 1);
+            (mask, place) = (mask | bit(key(names[place].0)), place + 1);
         }
         mask
     }
@@ -140,8 +142,9 @@ impl Site {
 pub(crate) enum Callee {
     /// The type of a function item.
     Item(Type),
-    /// An annotated function. If it is generic, with the name of its instance, or of a closure in that.
-    Entered(&'static Definition, &'static str),
+    /// An annotated function. If it is generic, with the name of its instance, or of a closure in that. The
+    /// flag says that a site has reported the call, but couldn't tell its callee to the hooks that name one.
+    Entered(&'static Definition, &'static str, bool),
     /// Only how it is written.
     Written(Receiver),
 }
@@ -186,8 +189,8 @@ impl<'a> Call<'a> {
     pub fn path(&self) -> Option<&'static str> {
         match self.callee {
             Callee::Item(ty) => Some(ty().name),
-            Callee::Entered(definition, "") => Some(definition.path()),
-            Callee::Entered(_, instance) => Some(enclosing(instance)),
+            Callee::Entered(definition, "", _) => Some(definition.path()),
+            Callee::Entered(_, instance, _) => Some(enclosing(instance)),
             Callee::Written(_) => None,
         }
     }

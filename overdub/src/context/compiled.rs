@@ -123,7 +123,7 @@ impl Needed {
         for frame in frames {
             frame.show(call, |table| if call.is_over { table.after } else { table.before });
         }
-        if !call.is_over {
+        if !call.is_over && !matches!(call.callee, super::call::Callee::Entered(..)) {
             announce(call, 0);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use super::call::{Call, Callee, ENTRIES, Site, key};
 use super::hooks::{Hooks, Offer, Outlet};
 use super::plan::Plan;
-use super::stack::{self, Finally, Frame, Home, ORIGINAL, Status};
+use super::stack::{self, Finally, Frame, Home, ORIGINAL, Status, UNIDENTIFIED};
 use super::value::Value;
 use crate::reflect::names::function_name;
 
@@ -63,7 +63,7 @@ pub fn is_sole<C: Hooks>() -> bool {
 /// What stands for a callee in [`announce`].
 #[inline(always)]
 pub(super) fn token(key: u64) -> u32 {
-    (key >> 32) as u32 & !ORIGINAL
+    (key >> 32) as u32 & !(ORIGINAL | UNIDENTIFIED)
 }
 
 /// Lets the callee of `call` know that it has been reported, in case it is annotated. Returns what was announced, to be
@@ -74,7 +74,7 @@ pub(super) fn announce(call: &Call<'_>, flags: u32) -> u32 {
         Callee::Item(ty) if call.site.has(Site::RENAMED) => key(function_name(ty().name)),
         _ => call.site.key,
     };
-    put_back(token(key) | flags)
+    put_back(token(key) | flags | if matches!(call.callee, Callee::Written(_)) { UNIDENTIFIED } else { 0 })
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ use super::compiled;
 use super::dispatch::{Claim, Dispatch, put_back, retract, token};
 use super::hooks::Outlet;
 use super::owned::{Operands, replaced};
-use super::stack::{self, ORIGINAL};
+use super::stack::{self, ORIGINAL, UNIDENTIFIED};
 use super::value::{Value, describe};
 use crate::reflect::registry::{Definition, Role};
 
@@ -20,6 +20,7 @@ pub struct Entry<D: Dispatch, const N: usize> {
     instance: &'static str,
     /// Whether its end is still to be reported.
     is_reported: bool,
+    is_repeat: bool,
     values: [Value; N],
 }
 
@@ -77,7 +78,7 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
     #[inline(always)]
     pub fn new(site: &'static Site, definition: &'static Definition, instance: &'static str) -> Self {
         let scope = Scope { depth: None, is_above: false, dispatch: PhantomData };
-        Entry { scope, site, definition, instance, is_reported: false, values: [Value::UNKNOWN; N] }
+        Entry { scope, site, definition, instance, is_reported: false, is_repeat: false, values: [Value::UNKNOWN; N] }
     }
 
     /// `hidden` is the mask of the callees that the function names where it has no site.
@@ -86,10 +87,12 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
         let Entry { site, definition, .. } = *self;
         self.values = values;
         let announced = put_back(0);
-        let is_announced = announced & !ORIGINAL == token(site.key);
-        let (callee, result) = (Callee::Entered(definition, self.instance), Value::hidden(describe::<R>));
+        let is_announced = announced & !(ORIGINAL | UNIDENTIFIED) == token(site.key);
+        self.is_repeat = D::targets(site.bit) && is_announced && announced & UNIDENTIFIED != 0;
+        let (callee, result) =
+            (Callee::Entered(definition, self.instance, self.is_repeat), Value::hidden(describe::<R>));
         let call = Call { site, callee, arguments: &self.values, result: &result, is_over: false, base: 0 };
-        if !is_announced {
+        if !is_announced || self.is_repeat {
             D::before(&call);
             self.is_reported = true;
         }
@@ -114,7 +117,8 @@ impl<D: Dispatch, const N: usize> Entry<D, N> {
     fn end(&mut self, result: &Value) {
         self.scope.end();
         if std::mem::take(&mut self.is_reported) {
-            let (site, callee, arguments) = (self.site, Callee::Entered(self.definition, self.instance), &self.values);
+            let (site, callee, arguments) =
+                (self.site, Callee::Entered(self.definition, self.instance, self.is_repeat), &self.values);
             D::after(&Call { site, callee, arguments, result, is_over: true, base: 0 });
         }
     }

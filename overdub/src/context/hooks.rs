@@ -5,7 +5,7 @@ use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::call::{Call, CallKind, Site};
+use super::call::{Call, CallKind, Callee, Site};
 use super::plain::{Answer, Operand};
 use super::plan::Plan;
 use super::stack::Home;
@@ -54,10 +54,18 @@ pub unsafe trait Hooks: Sized + 'static {
     fn replace(&mut self, _: &Offer<'_>) {}
 }
 
+/// Whether the hooks that name no callee have seen `call`.
+#[inline(always)]
+pub fn is_repeat(call: &Call<'_>) -> bool {
+    matches!(call.callee, Callee::Entered(.., true))
+}
+
 /// Whether the observer at `place` names the callee of `call`.
 #[inline(always)]
 pub fn observes<C: Hooks>(place: usize, target: Target, call: &Call<'_>) -> bool {
-    target.glance(call).unwrap_or_else(|| C::plan().observes(place, call))
+    // A site knows a method or an operator of scalars at a glance.
+    let was_shown = is_repeat(call) && target.spelling.kind != CallKind::Function && target.takes_scalars();
+    !was_shown && target.glance(call).unwrap_or_else(|| C::plan().observes(place, call))
 }
 
 /// Whether the replacement at `place` is that of `call`.

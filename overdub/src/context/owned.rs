@@ -171,16 +171,34 @@ pub struct Link<D, F, A, R> {
 
 type Invariant<T> = PhantomData<fn(T) -> T>;
 
+/// For a callee that is no `FnOnce`, as an `extern "C"` function isn't.
+pub trait Untied: Sized {
+    #[inline(always)]
+    fn __overdub_tied(self) -> Self {
+        self
+    }
+}
+
+impl<D, F, A, R> Untied for Link<D, F, A, R> {}
+
 macro_rules! links {
     ($($link:ident($($name:ident $ty:ident)*))*) => {$(
         #[inline(always)]
-        pub fn $link<D, F: FnOnce($($ty),*) -> R, R, $($ty),*>(
+        pub fn $link<D, F, R, $($ty),*>(
             site: &'static Site,
             _: PhantomData<D>,
             callee: F,
             apply: fn(F, ($($ty,)*)) -> (R,),
         ) -> Link<D, F, ($($ty,)*), R> {
             Link { site, callee, apply, invariant: PhantomData }
+        }
+
+        impl<D, F: FnOnce($($ty),*) -> R, R, $($ty),*> Link<D, F, ($($ty,)*), R> {
+            /// Ties the types to the callee's generic parameters.
+            #[inline(always)]
+            pub fn __overdub_tied(self) -> Self {
+                self
+            }
         }
 
         impl<D: Dispatch, F, R, $($ty),*> Link<D, F, ($($ty,)*), R> {

@@ -105,8 +105,7 @@ impl Plan {
                 (other.item)().id == id || (is_print && other.spelling.text == spelling.text)
             };
             let is_called = |definition: &Definition| {
-                definition.hidden.contains(&spelling.name)
-                    || definition.sites.iter().any(|site| site.may_call(spelling.key))
+                callee.is_among(definition.hidden) || definition.sites.iter().any(|site| site.may_call(spelling.key))
             };
             let (problem, help) = match place {
                 (true, place) if self.replacements[..place].iter().any(is_same) => ("twice", "keep one replacement"),
@@ -116,6 +115,10 @@ impl Plan {
                 _ if matches!(spelling.kind, CallKind::Operator | CallKind::Comparison) && !callee.is_operator() => {
                     ("as if it were an operator of std", "import the trait under another name")
                 }
+                _ if callee.is_operator() && spelling.name.ends_with("_assign") && callee.target.takes_scalars() => (
+                    "though on scalars, `a += b` and its kind are calls of the plain operator",
+                    "name that, as in `<f64 as Add>::add`",
+                ),
                 _ if is_print || self.optional.contains(&place) || !callee.definitions.is_empty() => continue,
                 _ if DEFINITIONS.iter().any(is_called) => continue,
                 _ => (
@@ -162,10 +165,9 @@ impl Plan {
     /// Refuses a function that may call a replaced callee where there is no site.
     pub(super) fn check_hidden(&self, definition: &Definition, site: &Site) -> Result<()> {
         let is_hidden = |replacement: &Replacement| {
-            replacement.callee.definitions.is_empty()
-                && definition.hidden.contains(&replacement.callee.target.spelling.name)
+            replacement.callee.definitions.is_empty() && replacement.callee.is_among(definition.hidden)
         };
-        let why = format!("`{}` names it in a macro that is not std's, or uses it as a value", definition.name);
+        let why = format!("`{}` may call it in a macro that is not std's, or uses it as a value", definition.name);
         let help = "call it outside the macro or in a closure, or put `overdub::skip!` around that expression";
         self.replacements.iter().position(is_hidden).map_or(Ok(()), |place| Err(self.refusal(place, site, &why, help)))
     }

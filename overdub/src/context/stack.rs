@@ -48,6 +48,8 @@ pub(super) struct State {
 
 /// Flags an announced callee whose replacements have had their turn.
 pub(super) const ORIGINAL: u32 = 1;
+/// Flags one that the site knows only by its name.
+pub(super) const UNIDENTIFIED: u32 = 2;
 
 impl State {
     fn set(&self, setting: Setting) {

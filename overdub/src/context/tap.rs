@@ -11,7 +11,7 @@ use super::call::{CallKind, Callee, Receiver, Site};
 use super::dispatch::Dispatch;
 use super::hooks::Outlet;
 use super::owned::{end, primitive_size, start, thin};
-use super::value::{Type, Value, describe};
+use super::value::{Type, Unknown, Value, describe};
 use crate::reflect::witness::{Slot, Unshadowed};
 use crate::signature::with_primitives;
 
@@ -66,21 +66,24 @@ impl<D: Dispatch, R, const N: usize> Tap<D, R, N> {
             if let (0, Some(behind)) = (place, behind) {
                 self.receiver.layers = behind.layers;
             }
+            // A method may take a copy of what its receiver refers to, and the arguments are then free to drop that.
+            if self.site.kind == CallKind::Method && !self.site.has(Site::INERT) {
+                self.values[0].doubt();
+            }
         }
     }
 
     /// Looks at the first operand. `is_alone` says that the others can't change it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn look<T: ?Sized>(&mut self, place: *const T, is_alone: bool) {
-        let name = describe::<T>().name.as_bytes();
-        let is_shared = matches!(name, [b'&', ..]) && !matches!(name, [b'&', b'm', b'u', b't', b' ', ..]);
+        let (name, is_shared) = (describe::<T>().name, Value::at(place).is_harmless());
         self.put(0, Value::at(place));
         // A method may move its receiver, or borrow it mutably.
         let is_method = self.site.kind == CallKind::Method;
         self.is_first_steady = is_alone && (is_shared || !is_method);
         if !is_alone {
             self.values[0].expose();
-            if !is_method && (name.starts_with(b"[") || primitive_size::<T>() == Some(16)) {
+            if !is_method && (name.starts_with('[') || primitive_size::<T>() == Some(16)) {
                 // An array is indexed, and a number compared, with no borrow.
                 self.values[0].detach();
             }
@@ -94,6 +97,21 @@ impl<D: Dispatch, R, const N: usize> Tap<D, R, N> {
     pub fn glimpse<T: ?Sized>(&mut self, place: *const T) {
         self.put(0, Value::at(place));
         self.values[0].detach();
+    }
+
+    /// Looks at an argument that is a variable, if it is a scalar.
+    #[inline(always)]
+    pub fn glimpse_scalar<T>(&mut self, variable: *const T, place: usize) {
+        if primitive_size::<T>().is_some_and(|size| size <= 8) {
+            self.values[place] = Value::at(variable);
+            self.values[place].settle();
+        }
+    }
+
+    /// Notes the type of a first operand that can't be looked at.
+    #[inline(always)]
+    pub fn hidden<T: ?Sized>(&mut self, _: Slot<T>) {
+        self.values[0] = Value::hidden(describe::<T>);
     }
 
     /// Notes what a call with a decoy in scope gave.
@@ -126,6 +144,10 @@ impl<D: Dispatch, R, const N: usize> Tap<D, R, N> {
             let result = Outlet { ty: describe::<R>, place: self.result.as_mut_ptr().cast() };
             D::replace(claim, self.site, &self.values, result);
             self.is_replaced = true;
+        }
+        // A callee that took a copy of the receiver's referent may drop that, through another argument.
+        if self.site.kind == CallKind::Method && !self.values.iter().skip(1).all(Value::is_harmless) {
+            self.values[0].doubt();
         }
         for (place, value) in self.values.iter_mut().enumerate() {
             if place > 0 || !self.is_first_steady {
@@ -238,14 +260,23 @@ pub fn finish<D: Dispatch, R, const N: usize>(result: R, tap: &mut Tap<D, R, N>)
 
 /// The site of `a[index]` where that is a place, which has no end and no value.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn index<D: Dispatch, I>(site: &'static Site, index: I) -> I {
-    let mut tap = tap::<D, super::value::Unknown, 2>(site);
-    let index = pass(index, &mut tap, 1, true);
+pub fn index<D: Dispatch, I>(index: I, tap: &mut Tap<D, Unknown, 2>) -> I {
+    let index = pass(index, tap, 1, true);
     if tap.is_on {
-        end::<D>(site, tap.callee(), &tap.values, &Value::UNKNOWN, tap.announced);
+        end::<D>(tap.site, tap.callee(), &tap.values, &Value::UNKNOWN, tap.announced);
     }
     index
 }
+
+/// Lookup on a reference finds this for its referent, so a closure borrows that and not the variable.
+pub trait Address {
+    #[inline(always)]
+    fn __overdub_address(&self) -> *const Self {
+        self
+    }
+}
+
+impl<T: ?Sized> Address for T {}
 
 pub struct KnownScalar;
 

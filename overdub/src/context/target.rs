@@ -64,8 +64,8 @@ pub(crate) struct Doubt(pub &'static str, pub &'static str);
 const BY_PATH: &str = "call it by its path there, as in `f64::sin(x)`, or put `overdub::skip!` around the call";
 
 /// std's smart pointers, which a site can't follow.
-const POINTERS: [&str; 10] =
-    ["Box", "Rc", "Arc", "Ref", "RefMut", "MutexGuard", "RwLockReadGuard", "RwLockWriteGuard", "Cow", "Pin"];
+const POINTERS: &str = "Box Rc Arc Ref RefMut MutexGuard RwLockReadGuard RwLockWriteGuard Cow Pin LazyLock LazyCell \
+    ManuallyDrop AssertUnwindSafe";
 
 /// The methods that `String` and `Vec` have themselves, as well as what they dereference to.
 const OF_OWNERS_TOO: [&str; 5] = ["len", "is_empty", "as_bytes", "as_ptr", "as_mut_ptr"];
@@ -74,6 +74,11 @@ impl Target {
     #[inline(always)]
     pub fn new<Params, R, F: Callable<Params, R>>(spelling: Spelling, _: F) -> Target {
         Target { spelling, item: describe::<F>, params: F::PARAMS, result: describe::<R> }
+    }
+
+    #[inline(always)]
+    pub(super) fn takes_scalars(&self) -> bool {
+        self.params.first().is_some_and(|first| first().scalar.is_some())
     }
 
     /// The answer where a look at the types gives it. For a named context, that look happens at compile time.
@@ -145,6 +150,15 @@ fn lends(owner: &str, wanted: &str) -> bool {
     }
 }
 
+/// Whether `given` is `wanted` or what lends that, behind at least one smart pointer.
+fn points_to(given: &str, wanted: &str) -> bool {
+    let pointee = given.split_once('<').filter(|_| POINTERS.split_whitespace().any(|known| known == last_name(given)));
+    pointee.and_then(|parts| parts.1.strip_suffix('>')).is_some_and(|pointee| {
+        let pointee = referent(pointee.trim_start_matches("'_, ")).0;
+        pointee == wanted || lends(pointee, wanted) || points_to(pointee, wanted)
+    })
+}
+
 impl Resolved {
     pub(crate) fn new(target: Target) -> Resolved {
         let TypeInfo { id, name: path, .. } = (target.item)();
@@ -170,6 +184,12 @@ impl Resolved {
         self.target.spelling.text
     }
 
+    /// Whether it may be one of `names`, each with the type that it is written after, if that is known.
+    pub(super) fn is_among(&self, names: &[(&str, &str)]) -> bool {
+        let path = (self.target.item)().name;
+        names.iter().any(|&(name, owner)| name == self.target.spelling.name && path.contains(owner))
+    }
+
     pub(super) fn is_operator(&self) -> bool {
         self.name.path.starts_with("core::ops::") || self.name.path.starts_with("core::cmp::Partial")
     }
@@ -179,30 +199,64 @@ impl Resolved {
             return Ok(answer);
         }
         match call.callee {
-            Callee::Item(ty) => Ok(self.definitions.is_empty() && self.covers(ty().name)),
-            Callee::Entered(definition, instance) => {
+            Callee::Item(ty) => Ok(self.definitions.is_empty() && self.covers(ty().name, call)),
+            Callee::Entered(definition, instance, _) => {
                 let is_it = self.definitions.iter().any(|own| std::ptr::eq(*own, definition));
-                let is_instance = |name| name == (self.target.item)().name || self.covers(name);
+                let is_instance = |name| name == (self.target.item)().name || self.covers(name, call);
                 Ok(is_it
                     && if instance.is_empty() { self.fits(call, 0, false) } else { is_instance(enclosing(instance)) })
             }
-            Callee::Written(_) if !self.definitions.is_empty() => Ok(false),
+            Callee::Written(_) if self.has_entry(call.site) => Ok(false),
             Callee::Written(receiver) => match call.site.kind {
                 CallKind::Closure | CallKind::Print => Ok(false),
                 CallKind::Function => Err(Doubt("the site can't tell which function it calls", SIMPLER)),
                 CallKind::Method => self.is_method(call, receiver),
-                _ if !self.is_operator() || !self.fits(call, 0, true) => Ok(false),
+                _ if !self.is_operator() => Ok(false),
+                CallKind::Index
+                    if call.arguments[0]
+                        .type_name()
+                        .is_some_and(|given| points_to(referent(given).0, self.owner())) =>
+                {
+                    if self.fits(call, 1, true) {
+                        Err(Doubt("a smart pointer is indexed", "bind a slice of it to a variable first"))
+                    } else {
+                        Ok(false)
+                    }
+                }
+                CallKind::Index
+                    if call
+                        .result
+                        .type_name()
+                        .is_some_and(|given| referent(given).0 != referent((self.target.result)().name).0) =>
+                {
+                    Ok(false)
+                }
+                _ if !self.fits(call, 0, true) => Ok(false),
                 _ if call.arguments.iter().all(|argument| argument.info().is_some()) => Ok(true),
                 _ => Err(Doubt("an operand can't be looked at", "bind each operand to a variable first")),
             },
         }
     }
 
+    /// The type of the first parameter, without its references.
+    fn owner(&self) -> &'static str {
+        referent(self.target.params[0]().name).0
+    }
+
+    /// Whether the callee intercepts itself. A type may override a default method that does, with one that doesn't.
+    fn has_entry(&self, site: &Site) -> bool {
+        let is_default = |definition: &&Definition| self.name.is_of_trait && !definition.path().starts_with('<');
+        let is_override = |rival: &Namesake| rival.1 == self.name.parent() && rival.0 == last_name(self.owner());
+        !self.definitions.is_empty()
+            && !(site.rivals.iter().any(is_override) && self.definitions.iter().all(is_default))
+    }
+
     /// Whether the function item called `name` is another instance of a target whose generic arguments are left open.
-    fn covers(&self, name: &str) -> bool {
+    /// If the signatures are the same, the hook's was not what chose the instance.
+    fn covers(&self, name: &str, call: &Call<'_>) -> bool {
         let own = (self.target.item)().name;
         let stem = |name| stem(name).filter(|_| !self.target.spelling.has_generic_arguments);
-        stem(own).is_some_and(|own| stem(name) == Some(own))
+        stem(own).is_some_and(|own| stem(name) == Some(own)) && !(self.fits(call, 0, false) && self.gives(call))
     }
 
     /// Whether each argument from `first` on has its parameter's type, as far as is known.
@@ -240,12 +294,20 @@ impl Resolved {
         };
         let (given, given_takes, layers) = referent(given.name);
         let is_for = |rival: &Namesake, name: &str| rival.0 == "*" || rival.0 == last_name(name);
-        let is_std_lent = lends(given, wanted) && (!OF_OWNERS_TOO.contains(&site.name) || given.starts_with('['));
+        let is_std_lent = lends(given, wanted)
+            && (!OF_OWNERS_TOO.contains(&site.name) || given.starts_with('['))
+            && !(self.name.is_of_trait
+                && (self.name.is_std()
+                    || site.rivals.iter().any(|rival| rival.1 == self.name.parent() && rival.0 == last_name(given))));
         if given != wanted && !is_std_lent {
             let has_own = site.rivals.iter().any(|rival| rival.1.is_empty() && rival.0 == last_name(given));
-            let is_pointer = (POINTERS.contains(&last_name(given)) && given.contains(wanted))
+            let is_pointer = points_to(given, wanted)
+                || (self.name.is_of_trait && given.contains("dyn ") && !self.name.is_std())
                 || site.rivals.iter().any(|rival| rival.1 == "Deref" && rival.0 == last_name(given));
-            let doubt = Doubt("its receiver may dereference to the callee's", BY_PATH);
+            let doubt = Doubt(
+                "its receiver may dereference to the callee's",
+                "annotate the callee, or call it by its path there",
+            );
             return if is_pointer && !has_own && self.gives(call) { Err(doubt) } else { Ok(false) };
         }
         let own_trait = if self.name.is_of_trait { self.name.parent() } else { "" };

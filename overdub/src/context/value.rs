@@ -96,6 +96,10 @@ pub struct Value {
     hold: Hold,
     /// Whether the original is known to be where it was, and unchanged.
     is_live: bool,
+    /// Whether it is a reference whose referent may be gone, unless the callee borrows that.
+    is_doubtful: bool,
+    /// Where the original of a copy is. Only a `Copy` type is lent from the copy.
+    original: MaybeUninit<usize>,
     /// What [`get`](Self::get) lends may not be `Sync`.
     not_sync: PhantomData<Cell<()>>,
 }
@@ -132,7 +136,7 @@ impl Value {
     /// left to see. `docs/contexts.md` has the rules.
     #[inline]
     pub fn get<T: Plain + ?Sized>(&self) -> Option<&T> {
-        self.find(self.is_live)
+        self.find(self.is_live, !self.is_doubtful)
     }
 
     /// The name of the value's type, unless the site couldn't look at it.
@@ -144,7 +148,15 @@ impl Value {
     pub const UNKNOWN: Value = Value::hidden(describe::<Unknown>);
 
     pub(crate) const fn hidden(ty: Type) -> Value {
-        Value { ty, bits: Bits::uninit(), hold: Hold::Nothing, is_live: false, not_sync: PhantomData }
+        Value {
+            ty,
+            bits: Bits::uninit(),
+            hold: Hold::Nothing,
+            is_live: false,
+            is_doubtful: false,
+            original: MaybeUninit::uninit(),
+            not_sync: PhantomData,
+        }
     }
 
     #[inline(always)]
@@ -162,8 +174,12 @@ impl Value {
         if needs_drop::<T>() || size_of::<T>() > size_of::<Bits>() || align_of::<T>() > align_of::<Bits>() {
             return Value::at(original);
         }
-        // SAFETY: the copy is never dropped, and is read as a `T` only if that is `Copy` or the original is live.
-        Value::holding(describe::<T>, Hold::Copy, unsafe { (&raw const *original).cast::<MaybeUninit<T>>().read() })
+        // SAFETY: the copy is never dropped, and a pointer has the size of a `usize`.
+        unsafe {
+            let bits = (&raw const *original).cast::<MaybeUninit<T>>().read();
+            let original = std::mem::transmute::<*const T, MaybeUninit<usize>>(original);
+            Value { original, ..Value::holding(describe::<T>, Hold::Copy, bits) }
+        }
     }
 
     #[inline]
@@ -206,6 +222,18 @@ impl Value {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn doubt(&mut self) {
+        self.is_doubtful = true;
+    }
+
+    /// Whether a callee that takes it can free nothing that is borrowed.
+    #[inline(always)]
+    pub(crate) fn is_harmless(&self) -> bool {
+        let info = (self.ty)();
+        info.scalar.is_some() || (info.name.starts_with('&') && !info.name.starts_with("&mut "))
+    }
+
     /// Copies the scalar that a live value is or refers to, and takes on its type.
     #[inline(always)]
     pub(crate) fn settle(&mut self) -> Option<Behind> {
@@ -242,21 +270,25 @@ impl Value {
         }
     }
 
-    /// As [`get`](Self::get), given whether the original can be read.
+    /// As [`get`](Self::get), given whether the original can be read, and what it refers to.
     #[inline(always)]
-    pub(crate) fn find<T: Plain + ?Sized>(&self, is_live: bool) -> Option<&T> {
+    pub(crate) fn find<T: Plain + ?Sized>(&self, is_live: bool, may_follow: bool) -> Option<&T> {
         let (id, address) = ((self.ty)().id, self.address()?);
         let is_readable = is_live || self.hold == Hold::Copy;
-        // SAFETY: each branch reads the type that the id names. A shared reference outlives the call that it is an
+        // SAFETY: each branch reads the type that the id names. A shared reference that is followed outlives the call that it is an
         // operand of, and anything else is read only while it is live, or as the copy of a `Copy` value.
         unsafe {
             if id == TypeId::of::<T>() && (is_live || (is_readable && T::IS_COPY)) {
                 // Only a place can be unsized, and only a sized one can be unaligned.
+                let is_copied = self.hold == Hold::Copy && !T::IS_COPY;
+                let address = if is_copied { self.original.as_ptr().cast::<*const u8>().read() } else { address };
                 let pointer = match self.hold {
                     Hold::Place | Hold::IfBorrowed => self.bits.as_ptr().cast::<*const T>().read(),
                     _ => std::mem::transmute_copy::<[*const u8; 2], *const T>(&[address; 2]),
                 };
                 address.addr().is_multiple_of(T::ALIGN).then(|| &*pointer)
+            } else if !may_follow {
+                None
             } else if (id == TypeId::of::<&T>() && is_readable) || (id == TypeId::of::<&mut T>() && is_live) {
                 Some(&*address.cast::<*const T>().read_unaligned())
             } else if id == TypeId::of::<&&T>() && is_readable {
@@ -270,14 +302,14 @@ impl Value {
     /// What a replacement may read. A receiver that is no longer live has not moved, since the callee doesn't take it.
     #[inline(always)]
     pub(crate) fn read<T: Plain + ?Sized>(&self) -> Option<&T> {
-        self.find(self.is_live || self.hold == Hold::Place)
+        self.find(self.is_live || self.hold == Hold::Place, !self.is_doubtful)
     }
 
     /// As [`read`](Self::read), for a callee that borrows it.
     #[inline(always)]
     pub(crate) fn borrow<T: Plain + ?Sized>(&self) -> Option<&T> {
         let is_borrowed = self.hold == Hold::IfBorrowed && (self.ty)().id == TypeId::of::<T>();
-        if is_borrowed { self.find(true) } else { self.read() }
+        self.find(is_borrowed || self.is_live || self.hold == Hold::Place, true)
     }
 
     /// Where a value that a replacement owns is. The caller may move it out, after [`mark_taken`](Self::mark_taken).

@@ -32,8 +32,8 @@ pub struct Definition {
     /// Whether it was built with `--cfg overdub_off`.
     pub is_off: bool,
     pub sites: &'static [Site],
-    /// The callees that it names where it has no site.
-    pub hidden: &'static [&'static str],
+    /// The callees that it names where it has no site, each with the type that it is written after, or nothing.
+    pub hidden: &'static [(&'static str, &'static str)],
     pub is_generic: bool,
     pub role: Role,
     /// If the function takes `self`, the other methods of its name in its crate.

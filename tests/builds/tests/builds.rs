@@ -82,6 +82,19 @@ fn a_mistake_in_a_body_is_one_error_in_a_full_build_too() {
     }
 }
 
+/// A body with a `static` has no plain copy, so its sites must hide no error.
+#[test]
+fn a_body_that_is_instrumented_in_place_is_still_checked() {
+    let bodies =
+        [("u.r == &1;", "E0133"), ("u.n += 1;", "E0133"), ("COUNT += 1;", "E0133"), ("s == s + \"a\";", "E0505")];
+    for (body, code) in bodies {
+        let function = format!("fn f(mut u: U, s: String) {{ static mut COUNT: u8 = 0; {body} }}");
+        let source = format!("union U {{ n: u8, r: &'static u8 }} #[overdub::overdub] {function} fn main() {{}}");
+        let (_, [_, errors]) = Scratch::new("unchecked", &source).try_cargo("build");
+        assert!(errors.contains(code), "{body}: {errors}");
+    }
+}
+
 #[test]
 fn the_code_for_a_chain_of_functions_grows_linearly() {
     let size = |count: usize| {

@@ -257,9 +257,11 @@ fn a_replacement_that_does_not_use_self_is_compiled_in() {
             items[place % items.len()]
         }
     }
+    const PAIR: (i32, i32) = (2, 3);
     #[overdub]
     fn all(x: &[f64], mut n: i32, bytes: &[u8]) -> (f64, i32, bool, u8) {
-        n *= 2 * 3 + 1;
+        n *= 1;
+        n *= PAIR.0 * PAIR.1;
         (x.iter().map(|x| x.sin()).sum::<f64>() + x.iter().copied().map(f64::sqrt).sum::<f64>(), n, n < 12, bytes[4])
     }
     let expected = (1.0 + (-4.0_f64).cos() + 2.0, 12, true, 8);

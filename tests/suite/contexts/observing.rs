@@ -259,3 +259,77 @@ fn a_panic_is_reported_where_it_is_natively() {
         assert_eq!(crate::support::native::catch(|| Log::default().run(|| annotated(way, 0, &mut [1]))), expected);
     }
 }
+
+#[test]
+fn a_hook_that_names_an_annotated_method_sees_each_call_once() {
+    #[derive(Reflect)]
+    struct Dial(u8);
+    #[overdub]
+    impl Dial {
+        fn read(&self) -> u8 {
+            self.0
+        }
+    }
+    #[overdub]
+    fn twice() -> u8 {
+        Dial(1).read() + Dial::read(&Dial(2))
+    }
+    #[derive(Default)]
+    struct Counts([u8; 2]);
+    #[overdub::context]
+    impl Counts {
+        #[after(Dial::read)]
+        fn named(&mut self, call: &Call) {
+            self.0[0] += call.result().unwrap().get::<u8>().unwrap();
+        }
+
+        #[before]
+        fn any(&mut self, call: &Call) {
+            self.0[1] += u8::from(call.name() == "read");
+        }
+    }
+    let (mut counts, compiled) = (Counts::default(), reflect(twice).unwrap().under::<Counts>().unwrap());
+    counts.run(twice);
+    assert_eq!(counts.0, [3, 2]);
+    counts.run(|| compiled.interpret().unwrap().call().unwrap());
+    assert_eq!(counts.0, [6, 4]);
+}
+
+#[test]
+fn what_a_receiver_refers_to_is_hidden_once_it_may_be_freed() {
+    trait Consume: Copy {
+        fn consume(self, _: Box<Option<u8>>) {}
+    }
+    impl Consume for Option<u8> {}
+    #[overdub]
+    fn free(first: Box<Option<u8>>, second: Box<Option<u8>>) {
+        let (early, late) = (&*first, &*second);
+        early.unwrap_or(overdub::skip!(u8::from(Some(first).is_none())));
+        late.consume(second);
+    }
+    let mut log = Log::default();
+    log.run(|| free(Box::new(Some(7)), Box::new(Some(8))));
+    assert_eq!(
+        log.0[1..5],
+        ["1 unwrap_or(_, 0)", "1 unwrap_or(_, 0) = 7", "1 consume(Some(8), _)", "1 consume(_, _) = ()"]
+    );
+}
+
+#[test]
+fn a_value_that_is_not_copy_is_lent_from_where_it_is() {
+    #[derive(Plain)]
+    struct Counter(std::cell::Cell<u8>);
+    struct Bump;
+    #[overdub::context]
+    impl Bump {
+        #[before(read)]
+        fn bump(call: &Call) {
+            call.arguments()[0].get::<Counter>().unwrap().0.set(9);
+        }
+    }
+    #[overdub]
+    fn read(counter: Counter) -> u8 {
+        counter.0.get()
+    }
+    assert_eq!(Bump.run(|| read(Counter(0.into()))), 9);
+}

@@ -34,6 +34,13 @@ fn a_hook_that_could_never_match_is_refused_by_run() {
     );
     assert!(
         context!(
+            #[replace(<u8 as std::ops::AddAssign>::add_assign)]
+            fn a(_: &mut u8, _: u8) {}
+        )
+        .contains("plain operator")
+    );
+    assert!(
+        context!(
             #[replace(alias)]
             fn a() {}
         )
@@ -75,6 +82,7 @@ fn a_function_with_unsafe_is_only_observed_unless_it_opts_in() {
     let message = refusal(|| AlwaysLess.run(|| get(&[7], 5)));
     assert!(message.contains("the function holds `unsafe`") && message.contains("unsafe(replace)"), "{message}");
     assert!(AlwaysLess.run(|| is_short(&[7], 1)));
+    assert_eq!(overdub::contexts::Mock::new().replace(get, |_: &[u8], _: usize| 9).run(|| get(&[], 0)), 9);
 }
 
 #[test]
@@ -114,6 +122,10 @@ fn a_callee_that_may_be_hidden_from_sites_is_refused() {
         twice!(x.sin())
     }
     #[overdub]
+    fn value_in_macro(x: f64) -> f64 {
+        twice!(Some(x).map_or(0.0, f64::sin))
+    }
+    #[overdub]
     fn as_value(x: f64) -> f64 {
         let function = f64::sin;
         function(x)
@@ -136,6 +148,7 @@ fn a_callee_that_may_be_hidden_from_sites_is_refused() {
     let refusal = |function: fn(f64) -> f64| refusal(|| SinToCos::default().run(|| function(0.0)));
     assert!(refusal(in_macro).contains("in a macro that is not std's"));
     assert!(refusal(as_value).contains("uses it as a value"));
+    assert!(refusal(value_in_macro).contains("in a macro that is not std's"));
     assert!(refusal(in_pointer).contains("may dereference"));
     assert!(refusal(with_jump).contains("can be observed, but not left out"));
     assert_eq!(SinToCos::default().run(|| left_alone(0.0)), 0.0);
@@ -186,7 +199,7 @@ fn a_receiver_that_an_argument_may_free_is_not_handed_over() {
         if frees {
             return owner.0.checked_add(std::mem::take(&mut owner).0);
         }
-        owner.0.checked_add(Duration::from_secs(1))
+        owner.0.checked_add(Duration::MAX)
     }
     assert_eq!(Never.run(|| add(Box::default(), false)), Some(Duration::ZERO));
     assert!(refusal(|| Never.run(|| add(Box::default(), true))).contains("argument 1"));

@@ -371,3 +371,56 @@ fn an_annotated_function_knows_which_instance_it_is() {
     }
     assert_eq!(OnlyBytes.run(|| [width::<u8>(), width::<u16>(), u8::legs(), u16::legs()]), [9, 2, 9, 4]);
 }
+
+#[test]
+fn functions_of_one_name_on_other_types_are_left_alone() {
+    trait Clock {
+        #[overdub]
+        fn hour(&self) -> u8 {
+            1
+        }
+    }
+    #[derive(Plain)]
+    struct Wall;
+    impl Clock for Wall {
+        fn hour(&self) -> u8 {
+            2
+        }
+    }
+    impl Clock for () {}
+    struct Narrow;
+    #[overdub::context]
+    impl Narrow {
+        #[replace(<Wall as Clock>::hour)]
+        fn hour(_: &Wall) -> u8 {
+            9
+        }
+
+        #[replace(<str as ToString>::to_string)]
+        fn to_string(_: &str) -> String {
+            "replaced".into()
+        }
+
+        #[replace(str::len)]
+        fn len(_: &str) -> usize {
+            9
+        }
+
+        #[replace(String::new)]
+        fn new() -> String {
+            "new".into()
+        }
+
+        #[replace(<[f64] as Index<usize>>::index)]
+        fn index(_: &[f64], _: usize) -> f64 {
+            9.0
+        }
+    }
+    #[overdub]
+    fn all(rows: &[Vec<u8>], x: &[f64]) -> ([u8; 3], [String; 2], usize, f64) {
+        let (wall, owned, empty) = (Wall, String::new(), std::iter::repeat_with(Vec::<u8>::new));
+        let sum = (0..2).zip(empty).map(|(i, _)| x[i]).sum();
+        ([wall.hour(), Clock::hour(&()), rows[0][0]], [owned.to_string(), "a".to_string()], rows[0].len(), sum)
+    }
+    assert_eq!(Narrow.run(|| all(&[vec![3]], &[])), ([9, 1, 3], ["new", "replaced"].map(String::from), 1, 18.0));
+}

@@ -7,9 +7,12 @@ use quote::{format_ident, quote, quote_spanned, ToTokens};
 use syn::ext::IdentExt;
 use syn::{Attribute, Expr, ExprCall, ExprMethodCall};
 
-use super::shape::{has_attribute, is_capitalised, is_closure, is_constant, is_numeric, is_primitive, last_name};
+use super::operand;
+use super::shape::{
+    has_attribute, is_capitalised, is_closure, is_constant, is_inert, is_numeric, is_primitive, last_name,
+};
 use super::sites::{flag, Kind, Sites, Use};
-use super::tap::{is_tappable, Tap};
+use super::tap::Tap;
 use crate::crate_text::{declarations, Method, Takes};
 use crate::reflect::first_span;
 use crate::tokens::{local, unwrapped};
@@ -20,8 +23,13 @@ pub type Made = ((Span, TokenStream), Vec<Attribute>);
 /// The most arguments that a site can own.
 const MAX_OWNED: usize = 8;
 
-/// The calls that rustc evaluates at compile time under a `&`.
+/// The calls that rustc evaluates at compile time, so that a borrow of them is `'static`.
 const PROMOTED: [&str; 4] = ["size_of", "align_of", "null", "null_mut"];
+
+/// The names that std has for methods that take `self`, and that crates often give to their own.
+const TAKES_SELF: &str =
+    "count collect sum product last min max fold map filter take skip zip join into into_iter into_inner \
+    unwrap expect ok finish";
 
 /// Names at the user's position, which is then where a panic in a call on them is reported.
 pub fn stand_ins(span: Span, count: usize) -> Vec<Ident> {
@@ -36,12 +44,19 @@ impl Sites<'_> {
         let name = path.as_ref().map(last_name).unwrap_or_default();
         // An intrinsic may need constant arguments, which rustc finds by its name.
         if self.needs_direct_calls && name.starts_with("_m") {
-            self.hidden.insert(name);
+            self.hide_callee(name, None);
             return None;
         }
-        let is_variable = is_variable
-            || (self.perhaps_bound.contains(&name) && path.as_ref().is_some_and(|path| path.segments.len() == 1));
-        let is_promoted = used == Use::Borrowed && PROMOTED.contains(&&*name);
+        let is_bare = path.as_ref().is_some_and(|path| path.segments.len() == 1);
+        let may_be_bound = !is_variable
+            && is_bare
+            && self.perhaps_bound.contains(&name)
+            && !declarations(|all| all.declares("fn", &name));
+        if may_be_bound {
+            self.hide_callee(name.clone(), None);
+        }
+        let (is_variable, is_promoted) =
+            (is_variable || may_be_bound, PROMOTED.contains(&&*name) && call.args.is_empty());
         let Some(path) = path.filter(|path| !is_capitalised(path) && !is_promoted) else {
             if name.is_empty() {
                 self.visit(&mut call.func, Use::Place);
@@ -63,7 +78,7 @@ impl Sites<'_> {
             // The inner tuple keeps rustc from converting a `!`.
             let site = quote! {
                 __overdub::#link(#site, __overdub::PhantomData::<#dispatch>, #path, |#callee, (#(#operands,)*)| ((#made,),).0)
-                    .call(#arguments)
+                    .__overdub_tied().call(#arguments)
             };
             return Some(((span, site), attributes));
         }
@@ -72,16 +87,15 @@ impl Sites<'_> {
         let is_literal =
             |argument: &Expr| self.needs_direct_calls && !is_variable && is_constant(argument) && name.starts_with('v');
         let keeps_path = is_variable || call.args.iter().any(is_literal);
-        let tapped: Vec<bool> =
-            call.args.iter().map(|argument| is_tappable(argument) && !is_literal(argument)).collect();
+        let tapped = self.tappable(&call.args).into_iter().zip(&call.args);
+        let tapped: Vec<bool> = tapped.map(|(is_tappable, argument)| is_tappable && !is_literal(argument)).collect();
         let site = self.tap_site(&tap, &name, if is_variable { Kind::Closure } else { Kind::Function }, span, flags);
-        call.args.iter_mut().for_each(|argument| self.visit(argument, Use::Value));
         if !keeps_path {
             let (name, path, is_last) = (tap.tap.clone(), &call.func, !tapped.contains(&true));
             let callee = tap.then_jump(quote!(__overdub::item(#path, &mut #name, #is_last)), is_last);
             *call.func = Expr::Verbatim(quote_spanned!(start=> (#callee)));
         }
-        tap.pass_arguments(call.args.iter_mut().zip(tapped).collect(), 0);
+        self.arguments(&mut tap, &mut call.args, &tapped, 0);
         Some(((span, tap.finish(dispatch, site, count, call.to_token_stream())), attributes))
     }
 
@@ -96,27 +110,40 @@ impl Sites<'_> {
         let only_reads = is_numeric && !has(|method| method.takes == Takes::Mutable && !method.is_replacement);
         let may_collide = has(|method| method.takes == Takes::Mutable && !method.of_trait.is_empty());
         let mut tap = Tap::new(self, [&*call.receiver].into_iter().chain(&call.args), used, count == 0);
-        let tapped: Vec<bool> = call.args.iter().map(is_tappable).collect();
+        // A future would keep a variable that a jump left unmoved, or whose address was taken, and might not be `Send`.
+        let may_take = !has_own
+            || TAKES_SELF.split_whitespace().any(|known| known == name)
+            || has(|method| method.takes == Takes::Value);
+        let is_shunned = self.is_async && may_take && !only_reads && self.variable(&call.receiver).is_some();
+        tap.is_fixed |= is_shunned;
+        let tapped = self.tappable(&call.args);
         let can_probe = is_numeric && !may_collide && call.turbofish.is_none() && !tapped.contains(&false);
         if can_probe && (has_trait || self.is_generic) {
             tap.slots =
                 (0..if has_trait { count + 1 } else { 1 }).map(|place| local(&format!("type{place}"))).collect();
-            let slots = &tap.slots;
-            tap.head = quote!(#(let #slots = __overdub::slot();)*);
         }
-        let flags = [(flag::GENERIC, self.is_generic), (flag::NUMERIC, is_numeric), (flag::ALONE, !has_trait)];
+        let flags = [
+            (flag::GENERIC, self.is_generic),
+            (flag::NUMERIC, is_numeric),
+            (flag::ALONE, !has_trait),
+            (flag::INERT, call.args.iter().all(is_inert)),
+        ];
         let flags = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).sum();
         let (site, dispatch) = (self.tap_site(&tap, &name, Kind::Method, span, flags), self.dispatch());
-        let facts = [
-            !tapped.contains(&true),
-            call.args.iter().all(|argument| self.leaves_alone(&call.receiver, argument)),
+        let method = operand::Method {
+            has_no_tapped_argument: !tapped.contains(&true),
+            is_alone: call.args.iter().all(|argument| self.leaves_alone(&call.receiver, argument)),
             only_reads,
-        ];
-        if !self.receiver(&mut tap, &mut call.receiver, facts) && !tap.slots.is_empty() {
-            (tap.slots, tap.head) = Default::default();
+            may_take,
+            is_shunned,
+            has_rival: has_trait,
+        };
+        if !self.receiver(&mut tap, &mut call.receiver, method) {
+            tap.slots.clear();
         }
-        call.args.iter_mut().for_each(|argument| self.visit(argument, Use::Value));
-        tap.pass_arguments(call.args.iter_mut().zip(tapped).collect(), 1);
+        let slots = &tap.slots;
+        tap.head = [quote!(#(let #slots = __overdub::slot();)*), take(&mut tap.head)].into_iter().collect();
+        self.arguments(&mut tap, &mut call.args, &tapped, 1);
         let made = match self.probes(&mut tap, &call.method, has_trait) {
             Some(probes) => quote!(__overdub::then(#call, if false { __overdub::dead(); #probes })),
             None => call.to_token_stream(),
@@ -171,7 +198,9 @@ fn call_function_value(call: &mut ExprMethodCall) {
             if call.turbofish.is_none() && matches!(&*argument, Expr::Path(callee) if is_of_primitive(callee)) =>
         {
             let operands: Vec<_> = (0..count).map(|place| local(&format!("item{place}"))).collect();
-            *argument = syn::parse_quote!(|#(#operands),*| #argument(#(#operands),*));
+            let types = operands.iter().map(|_| quote!(_));
+            // Two closures would have two types, where two branches may need one.
+            *argument = syn::parse_quote!((|#(#operands),*| #argument(#(#operands),*)) as fn(#(#types),*) -> _);
         }
         _ => {}
     }

@@ -8,7 +8,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Expr, Macro, Pat, Token};
 
-use super::operators::unmistakable;
+use super::operators::binary_method;
 use super::shape::{has_tokens, is_mark, last_name};
 use super::sites::{Kind, Sites, Use};
 use crate::crate_text::declarations;
@@ -112,7 +112,9 @@ impl Sites<'_> {
     pub fn invocation(&mut self, invocation: &mut Macro) -> Option<(Span, TokenStream)> {
         let (before, span) = (self.count(), invocation.path.span());
         let Some(known) = Known::of(invocation, &self.function.surroundings) else {
-            self.hidden.extend(Some(last_name(&invocation.path)).filter(|name| is_among(PRINTS, name)));
+            if is_among(PRINTS, &last_name(&invocation.path)) {
+                self.hide_callee(last_name(&invocation.path), None);
+            }
             self.hide(invocation.tokens.clone());
             return None;
         };
@@ -177,30 +179,40 @@ impl Sites<'_> {
         None
     }
 
-    /// Notes the callees that `tokens` seem to call.
+    /// Notes the callees that `tokens` seem to name.
     fn hide(&mut self, tokens: TokenStream) {
-        let mut is_inside_operator = false;
-        has_tokens(tokens, &mut |tokens| {
-            let name = match tokens {
-                [TokenTree::Ident(name), TokenTree::Group(group), ..]
-                    if group.delimiter() == Delimiter::Parenthesis =>
-                {
-                    Some(name.unraw().to_string())
+        let tokens = Vec::from_iter(tokens);
+        let is = |place: usize, mark| tokens.get(place).is_some_and(|token| is_mark(token, mark));
+        let is_joint = |place: usize| matches!(tokens.get(place), Some(TokenTree::Punct(mark)) if mark.spacing() == Spacing::Joint);
+        let has_generic_arguments = (0..tokens.len()).any(|place| is(place, ':') && is(place + 1, '<'));
+        for (place, token) in tokens.iter().enumerate() {
+            let before = place.wrapping_sub(1);
+            match token {
+                TokenTree::Group(group) => self.hide(group.stream()),
+                TokenTree::Ident(name) => {
+                    let is_called = matches!(tokens.get(place + 1), Some(TokenTree::Group(group)) if group.delimiter() == Delimiter::Parenthesis);
+                    let is_qualified = is(before, ':') && is(place.wrapping_sub(2), ':');
+                    let owner = match tokens.get(place.wrapping_sub(3)) {
+                        Some(TokenTree::Ident(owner)) if is_qualified => Some(owner),
+                        _ => None,
+                    };
+                    if is_called || is_qualified || is(place + 1, '!') || (is(place + 2, ':') && is(place + 3, '<')) {
+                        self.hide_callee(name.unraw().to_string(), owner);
+                    }
                 }
-                [TokenTree::Ident(name), mark, ..] if is_mark(mark, '!') => Some(name.to_string()),
-                [TokenTree::Ident(name), a, b, c, ..] if is_mark(a, ':') && is_mark(b, ':') && is_mark(c, '<') => {
-                    Some(name.to_string())
+                TokenTree::Punct(first) if !is_joint(before) => {
+                    let second = tokens.get(place + 1).filter(|_| is_joint(place)).map(ToString::to_string);
+                    let spelling = format!("{first}{}", second.unwrap_or_default());
+                    let follows_operand = tokens.get(before).is_some_and(|token| !matches!(token, TokenTree::Punct(_)));
+                    let name = match &*spelling {
+                        "-" if !follows_operand => Some("neg"),
+                        "<" | ">" if has_generic_arguments => None,
+                        _ => binary_method(&spelling).filter(|_| follows_operand),
+                    };
+                    name.into_iter().for_each(|name| self.hide_callee(name.into(), None));
                 }
-                [TokenTree::Punct(first), rest @ ..] if !is_inside_operator => {
-                    let second = rest.first().filter(|_| first.spacing() == Spacing::Joint);
-                    unmistakable(&format!("{first}{}", second.map(ToString::to_string).unwrap_or_default()))
-                        .map(str::to_owned)
-                }
-                _ => None,
-            };
-            is_inside_operator = matches!(&tokens[0], TokenTree::Punct(mark) if mark.spacing() == Spacing::Joint);
-            self.hidden.extend(name);
-            false
-        });
+                _ => {}
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod calls;
 mod invocations;
+mod operand;
 mod operators;
 mod shape;
 mod sites;
@@ -44,7 +45,7 @@ pub fn untouched(function: &Function<'_>) -> Instrumented {
     let private = private();
     let items = quote! {
         const __OVERDUB_SITES: &[#private::dispatch::Site] = &[];
-        const __OVERDUB_HIDDEN: &[&::core::primitive::str] = &[];
+        const __OVERDUB_HIDDEN: &[(&::core::primitive::str, &::core::primitive::str)] = &[];
     };
     Instrumented {
         items,
@@ -60,7 +61,8 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
     let shows_result = has_entry && !mentions(&signature.output, "impl");
     let (sites, body) = Sites::of(function, is_in_place, is_in_place && shows_result);
     let (private, allow, body, mut inputs) = (private(), allow_all(), as_expression(&body), signature.inputs.clone());
-    let mut items = quote!(use #private::dispatch as __overdub; #sites);
+    let mut items =
+        quote!(#[allow(unused_imports)] use #private::dispatch::{self as __overdub, Address as _, Untied as _}; #sites);
     let (names, prelude) = if has_entry { name_parameters(&mut inputs) } else { (None, None) };
     let with_prelude = |body: &TokenStream| match &prelude {
         Some(prelude) => quote!({ #prelude return #body; }),

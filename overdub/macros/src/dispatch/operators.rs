@@ -2,13 +2,14 @@
 
 use std::mem::take;
 
-use proc_macro2::{Ident, Span, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, ExprIndex, ExprUnary, UnOp};
 
 use super::calls::{stand_ins, Made};
-use super::shape::{has_attribute, has_tokens, is_constant, is_mark, is_place, is_quiet, root, share_a_name};
+use super::operand::Capture;
+use super::shape::{has_attribute, has_tokens, is_constant, is_inert, is_mark, is_place, is_quiet, root, share_a_name};
 use super::sites::{flag, Kind, Sites, Use};
 use super::tap::Tap;
 use crate::reflect::first_span;
@@ -35,10 +36,9 @@ fn find(table: &[(&str, &'static str)], spelling: &str) -> Option<&'static str> 
     table.iter().find(|known| known.0 == spelling).map(|known| known.1)
 }
 
-/// The method of the operator that `spelling` is, unless it may well be something else.
-pub fn unmistakable(spelling: &str) -> Option<&'static str> {
-    let comparison = find(&COMPARISONS, spelling).filter(|_| spelling.len() == 2);
-    comparison.or_else(|| find(&ARITHMETIC[..5], spelling.strip_suffix('=').unwrap_or(spelling)))
+/// The method of the operator that `spelling` is, with `+=` as `+`.
+pub fn binary_method(spelling: &str) -> Option<&'static str> {
+    find(&COMPARISONS, spelling).or_else(|| find(&ARITHMETIC, spelling.strip_suffix('=').unwrap_or(spelling)))
 }
 
 /// For `+=`, the method of `+`.
@@ -65,13 +65,20 @@ fn is_order_free(place: &Expr, value: &Expr) -> bool {
     };
     let is_changed = |index: &&Expr| {
         share_a_name(index, value)
-            && (may_write() || (!is_quiet(value) || is_place(value)) && has_field(index) && !is_element(value))
+            && (may_write() || (!is_quiet(value) || is_place(value)) && is_projected(index) && !is_element(value))
     };
-    !root(place).1.indices.iter().any(is_changed)
+    let (start, chain) = root(place);
+    let is_redirected = (chain.has_deref || chain.has_field) && share_a_name(start, value) && may_write();
+    !is_redirected && !chain.indices.iter().any(is_changed)
 }
 
-fn has_field(expr: &Expr) -> bool {
-    has_tokens(expr.to_token_stream(), &mut |tokens| is_mark(&tokens[0], '.'))
+/// Whether `expr` reads through a field or a reference, which a call that is given its variable could change.
+fn is_projected(expr: &Expr) -> bool {
+    match unwrapped(expr) {
+        Expr::Binary(binary) => is_projected(&binary.left) || is_projected(&binary.right),
+        Expr::Cast(cast) => is_projected(&cast.expr),
+        other => !matches!(other, Expr::Path(_) | Expr::Lit(_)),
+    }
 }
 
 /// Whether `expr` is a part of something, which reading it leaves whole.
@@ -107,33 +114,13 @@ impl Sites<'_> {
         let site = if let Some(name) = find(&ARITHMETIC, &spelling) {
             let site = self.site(name, Kind::Operator, span, 0);
             self.visit(&mut binary.left, Use::Value);
-            self.visit(&mut binary.right, Use::Value);
+            self.right_operand(&mut binary.right);
             let (left, right) = (&binary.left, &binary.right);
             quote!(__overdub::binary::<#dispatch, _, _, _>(#site, #left, #right, |#a, #b| #a #op #b))
         } else if let Some(name) = find(&COMPARISONS, &spelling) {
             self.comparison(binary, name)
         } else if let Some(name) = assigning(op) {
-            let (assigns, is_order_free) = (format!("{name}_assign"), is_order_free(&binary.left, &binary.right));
-            let (start_of_place, chain) = root(&binary.left);
-            let address = if chain.has_deref || matches!(start_of_place, Expr::Path(_)) {
-                quote!(&raw mut)
-            } else {
-                quote!(&mut)
-            };
-            let mut tap = Tap::new(self, [], Use::Value, false);
-            self.visit(&mut binary.right, Use::Value);
-            self.visit(&mut binary.left, Use::Assigned);
-            if is_order_free {
-                let sites = [name, &assigns].map(|name| self.site(name, Kind::Operator, span, 0));
-                let (place, value, applied) = (&binary.left, &binary.right, quote_spanned!(start=> *#a #op #b));
-                quote!(__overdub::assign::<#dispatch, _, _>([#(#sites),*], #value, #address #place, |#a, #b| #applied))
-            } else {
-                tap.is_fixed = true;
-                self.hidden.insert(name.into());
-                tap.pass(&mut binary.right, 1, true);
-                let site = self.tap_site(&tap, &assigns, Kind::Operator, span, 0);
-                tap.finish(dispatch, site, 2, binary.to_token_stream())
-            }
+            self.assignment(binary, name, start)
         } else {
             self.visit(&mut binary.left, Use::Value);
             self.visit(&mut binary.right, Use::Value);
@@ -142,23 +129,57 @@ impl Sites<'_> {
         Some(((span, site), take(&mut binary.attrs)))
     }
 
-    fn comparison(&mut self, binary: &mut ExprBinary, name: &str) -> proc_macro2::TokenStream {
+    /// Puts sites in the right operand of arithmetic. rustc would borrow again from a `&mut`, where a site moves it.
+    fn right_operand(&mut self, operand: &mut Expr) {
+        match self.is_mutable_reference(operand) {
+            true => *operand = Expr::Verbatim(quote!(&mut *#operand)),
+            false => self.visit(operand, Use::Value),
+        }
+    }
+
+    fn assignment(&mut self, binary: &mut ExprBinary, name: &str, start: Span) -> TokenStream {
+        let (op, dispatch, (whole, chain)) = (binary.op, self.dispatch(), root(&binary.left));
+        // A body with no twin runs with no context too, so even which side panics first stays as it is.
+        let may_panic_first = self.is_in_place && !chain.indices.is_empty() && !is_quiet(&binary.right);
+        if may_panic_first || !is_order_free(&binary.left, &binary.right) {
+            let mut tap = Tap::new(self, [], Use::Value, false);
+            tap.is_fixed = true;
+            let site = self.tap_site(&tap, name, Kind::Operator, op.span(), 0);
+            self.visit(&mut binary.right, Use::Value);
+            self.visit(&mut binary.left, Use::Assigned);
+            tap.pass(&mut binary.right, 1, true);
+            return tap.finish(dispatch, site, 2, binary.to_token_stream());
+        }
+        let is_static = matches!(whole, Expr::Path(_)) && self.needs_direct_calls;
+        let is_raw = chain.has_deref || is_static || self.variable(whole).is_some();
+        let (address, check) = self.address(&binary.left, is_raw, true);
+        self.right_operand(&mut binary.right);
+        self.visit(&mut binary.left, Use::Assigned);
+        let sites = [name, &format!("{name}_assign")].map(|name| self.site(name, Kind::Operator, op.span(), 0));
+        let (place, value, [a, b]) =
+            (&binary.left, &binary.right, [0, 1].map(|place| stand_ins(start, 2).remove(place)));
+        let applied = quote_spanned!(start=> *#a #op #b);
+        quote!({ #check __overdub::assign::<#dispatch, _, _>([#(#sites),*], #value, #address #place, |#a, #b| #applied) })
+    }
+
+    fn comparison(&mut self, binary: &mut ExprBinary, name: &str) -> TokenStream {
         let mut tap = Tap::new(self, [&*binary.left, &*binary.right], Use::Value, false);
         let site = self.tap_site(&tap, name, Kind::Comparison, binary.op.span(), 0);
         // What holds the left side hides its borrow, which only a plain body would then check.
-        let can_hold_left = !self.is_in_place || is_quiet(&binary.right);
+        let can_hold_left = !self.is_in_place || is_inert(&binary.right);
         for (place, operand) in [&mut *binary.left, &mut *binary.right].into_iter().enumerate() {
-            let (is_place, is_variable) = (is_place(operand), self.variable(root(operand).0).is_some());
+            let is_place = is_place(operand);
             if is_place && place == 0 && !can_hold_left {
-                if !self.look(&mut tap, operand, false, true) {
-                    self.visit(operand, Use::Place);
+                if !self.look(&mut tap, operand, false, Capture::Variable) {
+                    self.unseen(&mut tap, operand, Use::Place);
                 }
                 continue;
             }
-            self.visit(operand, if is_place { Use::Place } else { Use::Value });
-            match is_place {
-                true => tap.hold(operand, is_variable, place, place == 1),
-                false => tap.pass(operand, place, place == 1),
+            if is_place {
+                self.hold(&mut tap, operand, place, place == 1);
+            } else {
+                self.visit(operand, Use::Value);
+                tap.pass(operand, place, place == 1);
             }
         }
         tap.finish(self.dispatch(), site, 2, binary.to_token_stream())
@@ -173,17 +194,19 @@ impl Sites<'_> {
         if !matches!(used, Use::Value | Use::Statement) {
             let site =
                 self.site(if used == Use::Assigned { "index_mut" } else { "index" }, Kind::Index, span, flag::FIXED);
-            self.visit(&mut index.expr, base);
+            let mut tap = Tap::new(self, [], Use::Value, false);
+            self.unseen(&mut tap, &mut index.expr, base);
             self.visit(&mut index.index, Use::Value);
-            let position = &index.index;
-            *index.index = Expr::Verbatim(quote!(__overdub::index::<#dispatch, _>(#site, #position)));
+            let (Tap { tap, head, .. }, position) = (tap, &index.index);
+            let site = quote!(let mut #tap = __overdub::tap::<#dispatch, _, 2>(#site); #head);
+            *index.index = Expr::Verbatim(quote!({ #site __overdub::index(#position, &mut #tap) }));
             return None;
         }
         let (mut tap, attributes) =
             (Tap::new(self, [&*index.expr, &*index.index], Use::Value, false), take(&mut index.attrs));
         let site = self.tap_site(&tap, "index", Kind::Index, span, 0);
-        if !self.look(&mut tap, &index.expr, self.leaves_alone(&index.expr, &index.index), false) {
-            self.visit(&mut index.expr, base);
+        if !self.look(&mut tap, &index.expr, self.leaves_alone(&index.expr, &index.index), Capture::Referent) {
+            self.unseen(&mut tap, &mut index.expr, base);
         }
         self.visit(&mut index.index, Use::Value);
         tap.pass(&mut index.index, 1, true);

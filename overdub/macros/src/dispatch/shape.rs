@@ -100,6 +100,18 @@ pub fn is_quiet(expr: &Expr) -> bool {
     }
 }
 
+/// Whether evaluating `expr` runs no code at all.
+pub fn is_inert(expr: &Expr) -> bool {
+    match unwrapped(expr) {
+        Expr::Path(_) | Expr::Closure(_) => true,
+        Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Cast(syn::ExprCast { expr: inner, .. })
+        | Expr::Unary(ExprUnary { op: UnOp::Deref(_), expr: inner, .. })
+        | Expr::Reference(syn::ExprReference { expr: inner, mutability: None, .. }) => is_inert(inner),
+        _ => is_constant(expr),
+    }
+}
+
 /// What a place is reached through.
 #[derive(Default)]
 pub struct Chain<'a> {

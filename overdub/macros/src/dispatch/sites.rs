@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned, ToTokens};
 use syn::ext::IdentExt;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, FnArg, Pat, Stmt, UnOp};
 
 use super::has_attribute;
-use super::shape::{is_capitalised, is_place, last_name};
+use super::shape::{is_capitalised, is_place, is_primitive, last_name};
 use crate::annotate::Function;
 use crate::crate_text::declarations;
 use crate::reflect::{is_associated_alone, namesakes};
@@ -36,6 +36,7 @@ pub mod flag {
     pub const NUMERIC: u8 = 8;
     pub const RENAMED: u8 = 16;
     pub const ALONE: u8 = 32;
+    pub const INERT: u8 = 64;
 }
 
 /// How the expression around one uses it.
@@ -61,11 +62,13 @@ pub struct Sites<'a> {
     pub is_generic: bool,
     /// Whether a callee can't be called from a closure.
     pub needs_direct_calls: bool,
+    /// Whether this is in a future.
+    pub is_async: bool,
     written: Vec<TokenStream>,
     /// The constants that list the crate's methods, by their name.
     rivals: BTreeMap<String, Ident>,
     /// The callees that are named where there is no site.
-    pub hidden: BTreeSet<String>,
+    hidden: BTreeSet<(String, String)>,
     /// The variables in scope, each with the count of closures around its binding.
     scope: Vec<(String, usize)>,
     /// The names that a macro may have bound, which can be neither moved nor looked at.
@@ -91,6 +94,7 @@ impl<'a> Sites<'a> {
             needs_direct_calls: is_unsafe
                 || has_attribute(function, "track_caller")
                 || has_attribute(function, "target_feature"),
+            is_async: signature.asyncness.is_some(),
             written,
             rivals,
             hidden,
@@ -112,6 +116,7 @@ impl<'a> Sites<'a> {
 
     fn items(&self) -> TokenStream {
         let (Sites { written, hidden, .. }, file, count) = (self, &self.function.surroundings.file, self.written.len());
+        let hidden = hidden.iter().map(|(name, owner)| quote!((#name, #owner)));
         let rivals = self.rivals.iter().map(|(name, constant)| {
             let list = namesakes(name, true);
             quote!(const #constant: &[__overdub::Namesake] = { use __overdub::{Namesake, Takes}; #list };)
@@ -119,7 +124,7 @@ impl<'a> Sites<'a> {
         quote! {
             #(#rivals)*
             const __OVERDUB_SITES: &[__overdub::Site; #count] = &__overdub::Site::all(#file, [#(#written),*]);
-            const __OVERDUB_HIDDEN: &[&::core::primitive::str] = &[#(#hidden),*];
+            const __OVERDUB_HIDDEN: &[(&::core::primitive::str, &::core::primitive::str)] = &[#(#hidden),*];
             const __OVERDUB_HIDDEN_MASK: ::core::primitive::u64 = __overdub::Site::mask_of(__OVERDUB_HIDDEN);
             const __OVERDUB_MASK: ::core::primitive::u64 = __overdub::Site::mask(__OVERDUB_SITES, __OVERDUB_HIDDEN);
         }
@@ -134,9 +139,20 @@ impl<'a> Sites<'a> {
         let rivals = rivals.map_or_else(|| originals(name, flags), |constant| quote!(#constant));
         let (start, place, kind) = (span.start(), self.written.len(), kind as u8);
         let (line, column) = (start.line as u32, start.column as u32 + 1);
-        let flags = flags | if self.is_guarded { flag::GUARDED } else { 0 };
+        let flags = flags | if self.is_guarded && place > 0 { flag::GUARDED } else { 0 };
         self.written.push(quote!((#name, #kind, #line, #column, #flags, #rivals)));
         quote!(&__OVERDUB_SITES[#place])
+    }
+
+    /// Notes a callee that has no site here, and what is written before it.
+    pub fn hide_callee(&mut self, name: String, owner: Option<&Ident>) {
+        let is_certain = |owner: &&Ident| {
+            let text = owner.to_string();
+            let is_alias = declarations(|all| all.declares("type", &text) || all.declares("as", &text));
+            is_primitive(owner)
+                || (text.starts_with(char::is_uppercase) && text.len() > 2 && text != "Self" && !is_alias)
+        };
+        self.hidden.insert((name, owner.filter(is_certain).map(Ident::to_string).unwrap_or_default()));
     }
 
     pub fn count(&self) -> usize {
@@ -183,6 +199,16 @@ impl<'a> Sites<'a> {
         let name = path.get_ident()?.unraw().to_string();
         let (_, depth) = self.scope.iter().rfind(|variable| variable.0 == name)?;
         Some(self.closures[*depth..].contains(&false))
+    }
+
+    /// Whether `expr` is a variable that is plainly a `&mut`.
+    pub fn is_mutable_reference(&self, expr: &Expr) -> bool {
+        let name = expr.to_token_stream().to_string();
+        self.scope.iter().filter(|variable| variable.0 == name).count() == 1
+            && self.function.signature.inputs.iter().any(|input| {
+                matches!(input, FnArg::Typed(parameter) if parameter.pat.to_token_stream().to_string() == name
+                    && matches!(&*parameter.ty, syn::Type::Reference(reference) if reference.mutability.is_some()))
+            })
     }
 
     fn in_closure(&mut self, is_move: bool, inside: impl FnOnce(&mut Self)) {
@@ -237,7 +263,9 @@ impl<'a> Sites<'a> {
             Expr::Const(_) => {}
             Expr::Repeat(repeat) => self.visit(&mut repeat.expr, Use::Value),
             Expr::Path(_) if self.variable(expr).is_some() => {}
-            Expr::Path(path) => self.hidden.extend((!is_capitalised(&path.path)).then(|| last_name(&path.path))),
+            Expr::Path(syn::ExprPath { path, .. }) if !is_capitalised(path) => {
+                self.hide_callee(last_name(path), path.segments.iter().nth_back(1).map(|owner| &owner.ident))
+            }
             Expr::Field(field) if is_place(&field.base) => self.visit(&mut field.base, base),
             Expr::Field(syn::ExprField { base: inner, .. })
             | Expr::Unary(syn::ExprUnary { expr: inner, .. })
@@ -290,9 +318,11 @@ impl<'a> Sites<'a> {
                 closure.inputs.iter().for_each(|input| sites.bind(input));
                 sites.visit(&mut closure.body, Use::Value);
             }),
-            Expr::Async(block) => {
-                self.in_closure(block.capture.is_some(), |sites| sites.visit_block_mut(&mut block.block))
-            }
+            Expr::Async(block) => self.in_closure(block.capture.is_some(), |sites| {
+                let outer = std::mem::replace(&mut sites.is_async, true);
+                sites.visit_block_mut(&mut block.block);
+                sites.is_async = outer;
+            }),
             Expr::Unsafe(block) => {
                 let outer = std::mem::replace(&mut self.needs_direct_calls, true);
                 self.visit_block_mut(&mut block.block);

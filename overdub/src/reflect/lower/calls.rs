@@ -107,7 +107,7 @@ impl Lowerer<'_, '_> {
     ) -> Lowered {
         let entry = match self.announced {
             _ if is_replacement => Entry::Replacing,
-            Some(name) if name == instance.definition.name => Entry::Announced,
+            Some((name, entry)) if name == instance.definition.name => entry,
             _ => Entry::Unannounced,
         };
         let function = self.program.callee(instance, applying == 0 || is_replacement)?;

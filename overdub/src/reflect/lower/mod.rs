@@ -29,7 +29,7 @@ use overdub_ir::{self as ir, Access, Builder, Error, Expr, Overflow, Result, Val
 use self::flow::{Guard, Target};
 use self::loops::LoopFacts;
 use self::place::Place;
-use self::program::{Program, Request, Typed, mutable_referent};
+use self::program::{Entry, Program, Request, Typed, mutable_referent};
 pub(crate) use self::program::{module, types_of};
 use self::scope::{Cell, State};
 use self::value::{Origin, Val};
@@ -84,8 +84,8 @@ struct Lowerer<'a, 'program> {
     constant_copies: HashSet<Value>,
     /// Whether native code has no sites here.
     is_skipping: bool,
-    /// The name of the callee whose site is being lowered.
-    announced: Option<&'static str>,
+    /// The name of the callee whose site is being lowered, and what its entry has left to do.
+    announced: Option<(&'static str, Entry)>,
     /// The operands that a site has evaluated.
     evaluated: Vec<(Node, Val)>,
 }

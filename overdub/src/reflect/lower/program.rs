@@ -63,6 +63,8 @@ pub(super) enum Entry {
     Unannounced,
     /// Its caller's site has run the observers.
     Announced,
+    /// That site knew only its name, so the observers that name it have yet to run.
+    Unidentified,
     /// As `Unannounced`, for a replacement.
     Replacing,
     /// Native code has run all of them.

@@ -28,7 +28,7 @@ pub(super) struct Described {
 fn is_constant(node: Node) -> bool {
     match node.2 {
         Kind::Literal(..) | Kind::Constant => true,
-        Kind::Unary(_, operand, _) | Kind::Cast(operand) => is_constant(operand),
+        Kind::Unary(_, operand, _) | Kind::Cast(operand) | Kind::Field(operand, _) => is_constant(operand),
         Kind::Binary(left, _, right, _) | Kind::Index(left, right, _) => is_constant(left) && is_constant(right),
         _ => false,
     }
@@ -116,7 +116,8 @@ impl<'a, 'program> Lowerer<'a, 'program> {
         let result = match self.claim(&described)? {
             Some(claim) => self.replacement(claim, &described.site, operands)?,
             None => {
-                let outer = self.announced.replace(described.site.name);
+                let entry = if let Callee::Item(_) = described.callee { Entry::Announced } else { Entry::Unidentified };
+                let outer = self.announced.replace((described.site.name, entry));
                 let result = original(self);
                 self.announced = outer;
                 result?
@@ -132,13 +133,19 @@ impl<'a, 'program> Lowerer<'a, 'program> {
         if entry == Entry::Native || !definition.has_entry || self.plans().next().is_none() {
             return body(self);
         }
+        let is_named = || self.plans().any(|(_, plan)| plan.targets & definition.sites[0].bit != 0);
+        let is_reported = entry != Entry::Announced && (entry != Entry::Unidentified || is_named());
         let described = Described {
             site: definition.sites[0],
-            callee: Callee::Entered(definition, if definition.is_generic { function.instance.callee.name } else { "" }),
+            callee: Callee::Entered(
+                definition,
+                if definition.is_generic { function.instance.callee.name } else { "" },
+                entry == Entry::Unidentified,
+            ),
             operands: function.tree.params.iter().map(|param| self.type_in(Some(param.slot))).collect(),
             result: self.type_in(Some(function.tree.result)),
         };
-        let shown = (entry != Entry::Announced).then(|| self.observe_site(&described, arguments, None)).transpose()?;
+        let shown = is_reported.then(|| self.observe_site(&described, arguments, None)).transpose()?;
         let result = match self.claim(&described)? {
             Some(claim) => self.replacement(claim, &described.site, arguments)?,
             None => {
