@@ -187,6 +187,8 @@ impl Generator {
         let (ty, condition) = (Ty::from(self.any_scalar()), self.expr(&BOOL.into(), 1));
         let (a, b) = (self.expr(&ty, 1), self.leaf(&ty));
         match self.random.u8(..6) {
+            // rustc's message has the condition as its pretty-printer lays it out.
+            0 if a.len() + b.len() > 60 || a.contains('{') => format!("assert!({a} != {b}, \"equal\");"),
             0 => format!("assert!({a} != {b});"),
             1 => format!("assert!({condition}, \"it is {{}}\", {a});"),
             2 => format!("{}!({a}, {b});", self.word("assert_ne assert_ne debug_assert_ne assert_eq")),
