@@ -40,3 +40,17 @@ fn a_loop_settles_when_a_jump_leaves_a_temporary_behind() {
     }
     same!(count(xs, 0); for xs in [&[][..], &[0], &[0, 1], &[0, 9], &[1, 2, 3, 4, 5, 6, 7]]);
 }
+
+#[test]
+fn zip_makes_a_spare_item_only_if_it_cannot_know_the_length() {
+    #[overdub]
+    fn quotients(x: &[i32], y: &[i32], is_filtered: bool) -> i32 {
+        let quotients = x.iter().map(|a| 100 / a);
+        if is_filtered {
+            quotients.filter(|_| true).zip(y).map(|(a, b)| a + b).sum()
+        } else {
+            quotients.zip(y).map(|(a, b)| a + b).sum()
+        }
+    }
+    same!(quotients(&[5, 0], &[1], is_filtered); for is_filtered in [false, true]);
+}

@@ -18,6 +18,33 @@ pub struct Chain {
     pub item: Item,
     has_exact_size: bool,
     is_double_ended: bool,
+    /// Whether `zip` gets its items by index, and so never makes a spare one.
+    is_indexed: bool,
+    calls: Calls,
+}
+
+/// What std may choose about the calls of a chain's closures. See the limits in `docs/subset.md`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Calls {
+    None,
+    /// After `map`, whether to make an item that `zip` would discard.
+    Mapped,
+    /// After `map` and `skip`, also whether to make the skipped items if none follows.
+    Skipped,
+    /// Nothing, since `filter` hides the length.
+    Filtered,
+}
+
+impl Chain {
+    fn new(text: String, item: Item, has_exact_size: bool, is_indexed: bool) -> Chain {
+        Chain { text, item, has_exact_size, is_double_ended: true, is_indexed, calls: Calls::None }
+    }
+
+    /// Leaves std no choice of which items to make.
+    fn hide_length(&mut self) {
+        self.text += ".filter(|_| true)";
+        (self.has_exact_size, self.is_double_ended, self.calls) = (false, false, Calls::Filtered);
+    }
 }
 
 impl From<Ty> for Item {
@@ -115,7 +142,7 @@ impl Generator {
         };
         let has_exact_size = if is_inclusive { ty.bits() <= 16 } else { ty.bits() <= 32 || ty == USIZE };
         let text = format!("({start}{}{end})", if is_inclusive { "..=" } else { ".." });
-        Chain { text, item: Ty::from(ty).into(), has_exact_size, is_double_ended: true }
+        Chain::new(text, Ty::from(ty).into(), has_exact_size, !is_inclusive)
     }
 
     fn source(&mut self, may_write: bool) -> Chain {
@@ -131,14 +158,14 @@ impl Generator {
             _ => (format!("iter{suffix}()"), mode, element),
         };
         let slice = slice.strip_suffix("[..]").unwrap_or(&slice);
-        let text = format!("{slice}.{method}");
-        Chain { text, item: Item::One(Param { mode, ty }), has_exact_size: true, is_double_ended: true }
+        Chain::new(format!("{slice}.{method}"), Item::One(Param { mode, ty }), true, true)
     }
 
     pub fn chain(&mut self, may_write: bool, depth: u32) -> Chain {
         let mut chain = self.source(may_write);
         if !chain.text.starts_with('(') && std::mem::replace(&mut self.scope.is_in_long_loop, true) {
             chain.text += ".take(3)";
+            chain.is_indexed = false;
         }
         for _ in 0..self.pick(&[0, 0, 1, 1, 2, 3]) {
             let adaptor = self.adaptor(&mut chain, may_write, depth);
@@ -149,6 +176,7 @@ impl Generator {
 
     fn adaptor(&mut self, chain: &mut Chain, may_write: bool, depth: u32) -> String {
         let (item, was_double_ended) = (chain.item.clone(), chain.is_double_ended);
+        let was_indexed = std::mem::take(&mut chain.is_indexed);
         // Most adaptors can run backwards only if they know their length.
         chain.is_double_ended &= chain.has_exact_size;
         match self.random.u8(..12) {
@@ -159,23 +187,39 @@ impl Generator {
             2 | 3 => {
                 let ty = self.any_type(0);
                 (chain.item, chain.is_double_ended) = (ty.clone().into(), was_double_ended);
+                (chain.is_indexed, chain.calls) = (was_indexed, chain.calls.max(Calls::Mapped));
                 format!(".map({})", self.lambda(&[&item], &ty, depth))
             }
             4 | 5 if item.is_copy() => {
-                (chain.has_exact_size, chain.is_double_ended) = (false, was_double_ended);
+                (chain.has_exact_size, chain.is_double_ended, chain.calls) = (false, was_double_ended, Calls::Filtered);
                 format!(".filter({})", self.lambda(&[&Item::Lent(item.into())], &BOOL.into(), depth))
             }
             6 | 7 => {
                 let other = self.source(may_write);
+                chain.is_indexed = was_indexed && other.is_indexed;
+                if !chain.is_indexed && matches!(chain.calls, Calls::Mapped | Calls::Skipped) {
+                    chain.hide_length();
+                }
                 chain.item = Item::Pair([item, other.item].into());
                 chain.has_exact_size &= other.has_exact_size;
                 chain.is_double_ended &= other.has_exact_size;
                 format!(".zip({})", other.text)
             }
             8 => format!(".step_by({}{})", if self.takes_risk() { "" } else { "1 + " }, self.small()),
-            9 => format!(".take({})", self.small()),
-            10 => format!(".skip({})", self.small()),
+            9 => {
+                if chain.calls == Calls::Skipped {
+                    chain.hide_length();
+                }
+                format!(".take({})", self.small())
+            }
+            10 => {
+                if chain.calls == Calls::Mapped {
+                    chain.calls = Calls::Skipped;
+                }
+                format!(".skip({})", self.small())
+            }
             _ => {
+                chain.is_indexed = was_indexed;
                 chain.item = Item::Pair([Ty::from(USIZE).into(), item].into());
                 ".enumerate()".into()
             }
