@@ -18,6 +18,7 @@ use crate::signatures::{Point, Shape, entries};
 /// About how many statements and operations the functions have.
 const ENTRY_SIZE: u32 = 26;
 const CALLEE_SIZE: u32 = 10;
+const OPENING_LOOP_SIZE: u32 = 10;
 
 /// The source of a module whose `check` function runs the program of this seed in every way.
 pub fn program(seed: u64) -> String {
@@ -223,8 +224,12 @@ impl Generator {
             }));
             this.scope.result = Some(result.clone());
             this.scope.is_in_long_loop = !is_entry && this.chance(70);
+            this.size = OPENING_LOOP_SIZE;
+            let mut body = if is_entry && this.chance(50) { this.opening_loop() } else { String::new() };
             this.size = if is_entry { ENTRY_SIZE } else { CALLEE_SIZE };
-            let mut body = if is_entry { this.let_value() + "\n" } else { String::new() };
+            if is_entry {
+                body += &(this.let_value() + "\n");
+            }
             while this.size > 0 {
                 body += &this.statements(1, 3);
             }

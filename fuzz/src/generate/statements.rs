@@ -256,27 +256,66 @@ impl Generator {
         format!("let mut {fuel} = {amount};\n{label}: {head} {{\n{check}\n{}\n}}", self.block(depth))
     }
 
-    /// A loop over indices that is likely to vectorise. Its elements stand in as variables.
-    pub fn plain_loop(&mut self) -> Option<String> {
+    /// A loop over the entry's slices, which unlike its `Vec` can fill a vector. They are printed before anything else
+    /// overwrites them.
+    pub fn opening_loop(&mut self) -> String {
+        let text = self.scoped(|this| {
+            let vecs = this.scope.variables.iter_mut().filter(|variable| matches!(variable.ty, Ty::Vec(_)));
+            vecs.for_each(|variable| variable.access = Access::Hidden);
+            this.plain_loop().expect("an entry reads one slice and writes another")
+        });
+        text + "\nprintln!(\"{ys:?}\");\n"
+    }
+
+    /// A loop that is likely to vectorise. Its elements stand in as variables.
+    fn plain_loop(&mut self) -> Option<String> {
         let is_long = |variable: &Variable| !variable.ty.is_copy() && variable.ty.element().is_some();
         let (_, written) = self.variable(Access::Write, &is_long)?;
         let (_, read) = self.variable(Access::Read, &|variable| is_long(variable) && variable.name != written.name)?;
+        let (from, to) = (read.ty.element()?, written.ty.element()?);
+        self.scope.is_plain = true;
+        let (head, source, target) = if self.chance(30) {
+            let (target, source) = (self.fresh("e"), self.fresh("e"));
+            self.declare(&source, Param { mode: Mode::Value, ty: from.clone() }, false);
+            self.declare(&target, Param { mode: Mode::Mutable, ty: to.clone() }, false);
+            let head = format!("({target}, &{source}) in {}.iter_mut().zip({}.iter())", written.name, read.name);
+            (head, source, format!("*{target}"))
+        } else {
+            let (index, range) = self.indices(&written, &read)?;
+            (format!("{index} in {range}"), format!("{}[{index}]", read.name), format!("{}[{index}]", written.name))
+        };
+        let count = self.random.u8(..3);
+        let statements = self.statements(count, 1);
+        // Left to chance, most values would be the same for every element.
+        let last = match self.convert(source, from, to).zip(to.scalar()).filter(|(_, ty)| ty.is_number()) {
+            Some((source, ty)) if self.chance(70) => {
+                let (operator, operand) = self.operation(ty, EXPR_DEPTH);
+                let method = [("+", "add"), ("-", "sub"), ("*", "mul")].into_iter().find(|pair| pair.0 == operator);
+                // Some element of a long slice usually overflows, which would hide the rest of the program.
+                match method.filter(|_| ty.is_int() && !self.takes_risk()) {
+                    Some((_, method)) => format!("{source}.wrapping_{method}({operand})"),
+                    None => format!("{source} {operator} {operand}"),
+                }
+            }
+            _ => self.expr(to, EXPR_DEPTH),
+        };
+        Some(format!("for {head} {{\n{statements}{target} = {last};\n}}"))
+    }
+
+    /// Declares an index and the elements at it, and gives its name and range.
+    fn indices(&mut self, written: &Variable, read: &Variable) -> Option<(String, String)> {
         let (index, start) = (self.fresh("i"), self.pick(&[0, 0, 0, 1, 3]));
         let end = match self.takes_risk() {
             true => format!("{}.len()", written.name),
             false => format!("{}.len().min({}.len())", written.name, read.name),
         };
-        self.scope.is_plain = true;
         self.declare(&index, Param { mode: Mode::Value, ty: Scalar("usize").into() }, false);
-        let behind = self.pick(&[&written, &read, &read]);
-        let elements = [(behind, " - 1", false), (&read, "", false), (&written, "", true)];
+        let behind = self.pick(&[written, read, read]);
+        let elements = [(behind, " - 1", false), (read, "", false), (written, "", true)];
         for (variable, offset, is_mut) in elements.into_iter().skip(usize::from(start == 0)) {
             let element = Param { mode: Mode::Value, ty: variable.ty.element()?.clone() };
             self.declare(&format!("{}[{index}{offset}]", variable.name), element, is_mut);
         }
-        let range = if self.chance(15) { format!("({start}..{end}).rev()") } else { format!("{start}..{end}") };
-        let (count, element) = (self.random.u8(..3), written.ty.element()?);
-        let (statements, last) = (self.statements(count, 1), self.expr(element, EXPR_DEPTH));
-        Some(format!("for {index} in {range} {{\n{statements}{}[{index}] = {last};\n}}", written.name))
+        Some((index, if self.chance(15) { format!("({start}..{end}).rev()") } else { format!("{start}..{end}") }))
     }
 }
