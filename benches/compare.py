@@ -95,6 +95,8 @@ def ratios(best, title, baseline, contenders):
 
 def main():
     default, native = build("speed-default"), build("speed-native", "-C", "target-cpu=native")
+    # Equal loops differ by up to 40% with their place in a cache line, which would hide the cost of dispatch.
+    aligned = build("speed-aligned", "-C", "llvm-args=-align-loops=64", "-C", "llvm-args=-align-all-functions=6")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     best, data = defaultdict(dict), FOLDER / "options.bin"
@@ -104,7 +106,7 @@ def main():
         best["options"]["jax.jit"] = min(best["options"].get("jax.jit", math.inf), time_jax(data))
         record(best, [default, "loops"], "rustc default")
         for suite, times in others.items():
-            record(times, [default, suite], "rustc")
+            record(times, [aligned if suite == "contexts" else default, suite], "rustc")
     table(best, ["options"], ["rustc native", "jax.jit"])
     table(best, [kernel for kernel in best if kernel != "options"], ["rustc default"])
     ratios(others["scalar"], "Scalar code", "rustc", ["overdub"])

@@ -212,11 +212,11 @@ impl<C: Hooks> Named<C> {
 
     #[inline(always)]
     fn pausing<R>(hook: impl FnOnce(&mut C) -> R) -> R {
-        // LLVM drops both stores if the hook calls nothing, which it wouldn't if the second were a constant.
-        let was_on = stack::with(|state| state.is_on.replace(false));
-        let _resume = Finally(move || stack::with(|state| state.is_on.set(was_on)));
         // SAFETY: the context is in its home, and no site reaches it while the thread's contexts are off.
-        hook(unsafe { &mut *Home::context::<C>(C::home()) })
+        stack::outside(
+            #[inline(always)]
+            || hook(unsafe { &mut *Home::context::<C>(C::home()) }),
+        )
     }
 }
 

@@ -38,12 +38,27 @@ const NO_CONTEXT: Setting = Setting {
 };
 
 pub(super) struct State {
-    /// Whether `setting` applies. LLVM moves a test of a `bool` out of loops, and not one of a mask.
-    pub is_on: Cell<bool>,
+    /// Whether `setting` applies. LLVM moves a test of a flag out of loops, and not one of a mask.
+    pub is_on: Flag,
     pub setting: Cell<Setting>,
     pub depth: Cell<u32>,
     /// The token of the callee that a site is calling. If that is annotated, its entry doesn't report again.
     pub announced: Cell<u32>,
+}
+
+/// A `bool` whose bits a test doesn't tell LLVM, which then sees that putting them back stores nothing new.
+pub(super) struct Flag(Cell<u8>);
+
+impl Flag {
+    #[inline(always)]
+    pub fn get(&self) -> bool {
+        self.0.get() != 0
+    }
+
+    #[inline(always)]
+    pub fn set(&self, is_on: bool) {
+        self.0.set(is_on.into());
+    }
 }
 
 /// Flags an announced callee whose replacements have had their turn.
@@ -63,7 +78,7 @@ impl State {
 thread_local! {
     static STATE: State = const {
         State {
-            is_on: Cell::new(false),
+            is_on: Flag(Cell::new(0)),
             setting: Cell::new(NO_CONTEXT),
             depth: Cell::new(0),
             announced: Cell::new(0),
@@ -220,9 +235,11 @@ pub(super) fn ready<'a>() -> impl Iterator<Item = &'a Frame> {
 /// tracer.run(|| overdub::outside(|| twice(1)) + twice(2));
 /// assert_eq!(tracer.to_string(), "twice(2) = 4\n  mul(2, 2) = 4\n");
 /// ```
+#[inline(always)]
 pub fn outside<R>(body: impl FnOnce() -> R) -> R {
-    let was_on = with(|state| state.is_on.replace(false));
-    let _restore = Finally(|| with(|state| state.is_on.set(was_on)));
+    // LLVM drops both stores if the body calls nothing.
+    let bits = with(|state| state.is_on.0.replace(0));
+    let _restore = Finally(move || with(|state| state.is_on.0.set(bits)));
     body()
 }
 

@@ -247,8 +247,8 @@ impl Resolved {
     fn has_entry(&self, site: &Site) -> bool {
         let is_default = |definition: &&Definition| self.name.is_of_trait && !definition.path().starts_with('<');
         let is_override = |rival: &Namesake| rival.1 == self.name.parent() && rival.0 == last_name(self.owner());
-        !self.definitions.is_empty()
-            && !(site.rivals.iter().any(is_override) && self.definitions.iter().all(is_default))
+        let is_overridden = site.rivals.iter().any(is_override) && self.definitions.iter().all(is_default);
+        !self.definitions.is_empty() && !is_overridden
     }
 
     /// Whether the function item called `name` is another instance of a target whose generic arguments are left open.

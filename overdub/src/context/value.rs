@@ -263,8 +263,8 @@ impl Value {
         match self.hold {
             Hold::Nothing => None,
             Hold::Copy => Some(self.bits.as_ptr().cast()),
-            // SAFETY: the bits begin with a pointer. rustc puts the metadata of a wide one after it, which a test pins.
             Hold::Place | Hold::IfBorrowed | Hold::Lent => {
+                // SAFETY: the bits begin with a pointer. rustc puts a wide one's metadata after it, which a test pins.
                 Some(unsafe { self.bits.as_ptr().cast::<*const u8>().read() })
             }
         }

@@ -407,7 +407,7 @@ fn functions_of_one_name_on_other_types_are_left_alone() {
         }
 
         #[replace(String::new)]
-        fn new() -> String {
+        fn empty() -> String {
             "new".into()
         }
 

@@ -179,8 +179,8 @@ impl Sites<'_> {
         let (start, chain) = root(receiver);
         let name = tap.tap.clone();
         let is_indirect = chain.has_deref || !chain.indices.is_empty();
-        // Nothing can be moved out of an element, but it can out of a box.
-        let is_boxed = chain.indices.is_empty() && may_take && mentions(start, "Box");
+        // Nothing can be moved out of an element, but `max` can take a string out of a box.
+        let is_boxed = chain.indices.is_empty() && may_take && !is_last && mentions(start, "Box");
         if is_indirect && only_reads && !is_boxed && (is_alone || !self.is_in_place) {
             self.hold(tap, receiver, 0, is_last);
             return true;
