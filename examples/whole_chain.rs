@@ -30,9 +30,8 @@ struct Tuned;
 
 #[overdub::context(passes = [halve()])]
 impl Tuned {
-    /// An annotated replacement is compiled in.
+    /// A replacement that needs no state is compiled in.
     #[replace(f64::exp)]
-    #[overdub]
     fn exp(x: f64) -> f64 {
         1.0 + x + 0.5 * x * x
     }

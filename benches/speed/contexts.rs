@@ -163,18 +163,23 @@ pub fn run() -> overdub::Result<()> {
             black_box(contexts[0].run(|| bare::$function($($argument),*)));
             black_box(contexts[1].run(|| named::$function($($argument),*)));
             assert_eq!(contexts.map(|context| context.0), [count; 2], "{}", $name);
-            let under = |run: &dyn Fn()| $context::default().run(|| (0..$times).for_each(|_| run()));
+            let no_context = || _ = black_box(bare::$function($(black_box($argument)),*));
+            let named = || _ = black_box(named::$function($(black_box($argument)),*));
+            let by_hand = || _ = black_box(by_hand::$function($(black_box($argument),)* black_box(&mut 0)));
+            let under = |times, run: &dyn Fn()| $context::default().run(|| (0..times).for_each(|_| run()));
             let contenders = vec![
                 ("unannotated".into(), repeated($times, || _ = black_box(plain::$function($(black_box($argument)),*)))),
-                ("no context".into(), repeated($times, || _ = black_box(bare::$function($(black_box($argument)),*)))),
-                ("no context, names two".into(), repeated($times, || _ = black_box(named::$function($(black_box($argument)),*)))),
-                ("by hand".into(), repeated($times, || _ = black_box(by_hand::$function($(black_box($argument),)* black_box(&mut 0))))),
-                ("named context".into(), repeated(1, move || under(&|| _ = black_box(named::$function($(black_box($argument)),*))))),
+                ("no context".into(), repeated($times, no_context)),
+                ("no context, names two".into(), repeated($times, named)),
+                ("by hand".into(), repeated($times, by_hand)),
+                ("named context".into(), repeated(1, || under($times, &named))),
             ];
             race($name, $elements * $times, contenders);
-            let unnamed = repeated(1, || _ = black_box($context::default().run(|| bare::$function($(black_box($argument)),*))));
-            let empty = repeated(count as usize, black_box(empty as fn()));
-            race(concat!($name, ", a hooked site"), count as usize, vec![("empty call".into(), empty), ("unnamed context".into(), unnamed)]);
+            let contenders = vec![
+                ("empty call".into(), repeated(count as usize, black_box(empty as fn()))),
+                ("unnamed context".into(), repeated(1, || under(1, &no_context))),
+            ];
+            race(concat!($name, ", a hooked site"), count as usize, contenders);
         }};
     }
     kernel!("axpy", LEN, 50, Count, axpy(0.5, x, &mut y.borrow_mut()[..]));

@@ -1,8 +1,8 @@
 //! Times overdub beside rustc's own code, on one thread. `scripts/bench` builds it for each target and adds `jax.jit`.
 //!
 //! `speed options [FILE]` times Black-Scholes, and writes its columns and prices to `FILE` for the Python peer.
-//! `speed SUITE` runs one of `loops`, `scalar`, `calls`, `chains`, `contexts` and `logging`. Each line of output is a tab-separated
-//! kernel, contender and time per element in nanoseconds.
+//! `speed SUITE` runs one of `loops`, `scalar`, `calls`, `chains`, `contexts` and `logging`. Each line of output is
+//! a tab-separated kernel, contender and time per element in nanoseconds.
 
 #[path = "../../examples/options/book.rs"]
 mod book;

@@ -31,8 +31,8 @@ pub enum Takes {
 pub struct Declarations {
     files: HashSet<PathBuf>,
     methods: HashMap<String, BTreeSet<Method>>,
-    /// Each name that follows `type`, `const`, `fn`, the `as` of a `use`, or an outermost `macro_rules!`, with that word.
-    /// With `where`, each method that only some of its trait's types have.
+    /// Each name that follows `type`, `const`, `fn`, the `as` of a `use`, or an outermost `macro_rules!`, with that
+    /// word. With `where`, each method that only some of its trait's types have.
     names: HashSet<(&'static str, String)>,
     /// What imports have renamed to each name.
     originals: HashMap<String, BTreeSet<String>>,

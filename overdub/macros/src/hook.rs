@@ -179,7 +179,7 @@ impl<'a> Hook<'a> {
         quote_spanned!(name.span()=> Self::#name(#context #arguments))
     }
 
-    /// Defines the function that gives the callee's `Target`, and returns a call of it and the hook's place in the plan.
+    /// Defines a function that gives the callee's `Target`. Returns a call of that, and the hook's place in the plan.
     fn target(&self, callee: &Callee, signature: TokenStream, parts: &mut Parts) -> (TokenStream, TokenStream) {
         let name = format_ident!("__overdub_target{}", parts.replacements.len() + parts.observers.len());
         let earlier = if self.role == Role::Replace { &mut parts.replacements } else { &mut parts.observers };
@@ -244,7 +244,7 @@ impl<'a> Hook<'a> {
 
     fn add_replacement(&self, callee: &Callee, parts: &mut Parts) -> Result<()> {
         let (Hook { conditions, function, .. }, [plan, call, offer]) = (self, ["plan", "call", "offer"].map(local));
-        let is_original = |last: &&&PatType| matches!(&*last.pat, Pat::Ident(name) if name.ident == "original" || name.ident == "_original");
+        let is_original = |last: &&&PatType| mentions(&last.pat, "original") || mentions(&last.pat, "_original");
         let has_original = self.parameters.last().filter(is_original).is_some();
         let parameters = &self.parameters[..self.parameters.len() - usize::from(has_original)];
         let (types, result): (Vec<&Type>, _) =
@@ -277,7 +277,8 @@ impl<'a> Hook<'a> {
         let original =
             if callee.is_macro { quote!(#path!("{}" #(, #operands)*)) } else { quote!(#follow #path(#(#operands),*)) };
         let original = has_original.then(|| {
-            quote!(|#(#operands),*| __overdub::original::<Self, _, _>(#place, (#(#operands,)*), |(#(#operands,)*)| #original))
+            let tuple = quote!((#(#operands,)*));
+            quote!(|#(#operands),*| __overdub::original::<Self, _, _>(#place, #tuple, |#tuple| #original))
         });
         let takes = types.iter().zip(&operands).enumerate().map(|(place, (ty, operand))| {
             let loan = Ident::new(&format!("argument{}", place + 1), operand.span().located_at(ty.span()));
@@ -319,7 +320,7 @@ impl<'a> Hook<'a> {
         if text.contains("self") || text.contains("static") || mentions(&function.block, "impl") || is_checking() {
             return None;
         }
-        let copy = format_ident!("__overdub_{}{}", name.unraw(), parts.copies.len(), span = name.span());
+        let copy = format_ident!("overdub{}__{}", parts.copies.len(), name.unraw(), span = name.span());
         let mut copied: ImplItemFn =
             parse_quote!(#conditions #allow #[overdub(__ir_only)] fn #copy(#(#parameters),*) #output {});
         copied.sig.fn_token = function.sig.fn_token;

@@ -17,8 +17,8 @@ use proc_macro::TokenStream;
 
 /// Makes a function visible to contexts, and available as IR.
 ///
-/// It goes on a function, or on an `impl` block, a trait or an inline `mod` for all of its functions. The function still
-/// builds and runs if it is outside the subset that has IR: asking for its IR gives the error. The attribute takes:
+/// It goes on a function, or on an `impl` block, a trait or an inline `mod` for all of its functions. The function
+/// still builds and runs if it is outside the subset that has IR: asking for its IR gives the error. It takes:
 ///
 /// - Contexts, as in `#[overdub(A, B)]`, whose hooks are then compiled in. Any function serves any context.
 /// - `skip`: leaves this item out of an annotated block or module.

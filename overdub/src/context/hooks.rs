@@ -46,7 +46,7 @@ pub unsafe trait Hooks: Sized + 'static {
         true
     }
 
-    /// As [`Plan::claim`], in code that folds.
+    /// As `Plan::claim`, in code that folds.
     fn claim(_: &Call<'_>) -> Option<usize> {
         None
     }
@@ -186,6 +186,6 @@ fn refuse_argument(plan: &Plan, place: usize, site: &Site, argument: usize, ty: 
 #[cold]
 fn refuse_result(plan: &Plan, place: usize, site: &Site, ty: Type) -> ! {
     let why = format!("the result is taken as a `{}`", ty().name);
-    let help = "bind the result to a variable before it is converted, or write the callee's generic arguments in the attribute";
+    let help = "bind the result to a variable first, or write the callee's generic arguments in the attribute";
     panic!("{}", plan.refusal(place, site, &why, help))
 }

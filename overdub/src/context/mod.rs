@@ -1,6 +1,6 @@
 //! Contexts: hooks and passes that apply to annotated functions while a closure runs.
 //!
-//! The hidden functions here keep addresses with no lifetime, and are sound only in the order that expansions call them.
+//! The hidden functions here keep addresses with no lifetime, and are sound only as expansions call them.
 
 pub mod call;
 pub mod compiled;

@@ -206,7 +206,8 @@ macro_rules! links {
             #[cfg_attr(not(debug_assertions), inline(always))]
             pub fn call(self, $($name: $ty),*) -> R {
                 let Link { site, callee, apply, .. } = self;
-                through::<D, _, _>(site, Callee::Item(describe::<F>), ($($name,)*), |arguments| apply(callee, arguments).0)
+                let call = |arguments| apply(callee, arguments).0;
+                through::<D, _, _>(site, Callee::Item(describe::<F>), ($($name,)*), call)
             }
         }
     )*};

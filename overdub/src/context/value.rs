@@ -275,8 +275,8 @@ impl Value {
     pub(crate) fn find<T: Plain + ?Sized>(&self, is_live: bool, may_follow: bool) -> Option<&T> {
         let (id, address) = ((self.ty)().id, self.address()?);
         let is_readable = is_live || self.hold == Hold::Copy;
-        // SAFETY: each branch reads the type that the id names. A shared reference that is followed outlives the call that it is an
-        // operand of, and anything else is read only while it is live, or as the copy of a `Copy` value.
+        // SAFETY: each branch reads the type that the id names. A shared reference that may be followed outlives the
+        // call, and anything else is read only while it is live, or as the copy of a `Copy` value.
         unsafe {
             if id == TypeId::of::<T>() && (is_live || (is_readable && T::IS_COPY)) {
                 // Only a place can be unsized, and only a sized one can be unaligned.

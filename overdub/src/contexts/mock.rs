@@ -76,7 +76,8 @@ pub trait StandIn<Params, R, Modes> {
 macro_rules! stand_ins {
     ($($name:ident $ty:ident $mode:ident)*) => {
         // The second bound keeps the closure from holding on to a borrow.
-        impl<Closure, R: Answer<M>, M, $($ty: Operand<$mode>, $mode),*> StandIn<($($ty,)*), R, (M, $($mode),*)> for Closure
+        impl<Closure, R: Answer<M>, M, $($ty: Operand<$mode>, $mode),*> StandIn<($($ty,)*), R, (M, $($mode),*)>
+            for Closure
         where
             Closure: FnMut($($ty),*) -> R + for<'a> FnMut($($ty::At<'a>),*) -> R,
         {

@@ -84,11 +84,9 @@ impl Tracer {
             let [start, duration] = [call.start, call.duration].map(|time| time.as_secs_f64() * 1e6);
             let (name, kind) = (Json(call.name), call.kind);
             let [text, location] = [call.to_string(), call.location.to_string()];
-            format!(
-                r#"{{"name":{name},"cat":"{kind:?}","ph":"X","ts":{start:.3},"dur":{duration:.3},"pid":1,"tid":1,"args":{{"call":{},"location":{}}}}}"#,
-                Json(&text),
-                Json(&location),
-            )
+            let details = format!(r#"{{"call":{},"location":{}}}"#, Json(&text), Json(&location));
+            let time = format!(r#""ph":"X","ts":{start:.3},"dur":{duration:.3}"#);
+            format!(r#"{{"name":{name},"cat":"{kind:?}",{time},"pid":1,"tid":1,"args":{details}}}"#)
         };
         format!("{{\"traceEvents\":[\n{}\n]}}\n", self.calls.iter().map(event).collect::<Vec<_>>().join(",\n"))
     }

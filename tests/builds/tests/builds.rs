@@ -116,7 +116,7 @@ fn the_code_for_a_chain_of_functions_grows_linearly() {
     assert!(none < half && all - half < 1.2 * (half - none), "{none} {half} {all}");
 }
 
-/// `OVERDUB_CASES` is the folder of `transparency.rs`, whose programs must print the same with and without the attribute.
+/// `OVERDUB_CASES` is the folder of `transparency.rs`, which must print the same with and without the attribute.
 #[test]
 fn the_public_transparency_cases_print_the_same() {
     let Some(folder) = env::var_os("OVERDUB_CASES") else {

@@ -76,9 +76,11 @@ impl Sites<'_> {
                 (format_ident!("link{count}"), stand_ins(start, count), &call.func, &call.args);
             let made = quote_spanned!(start=> #callee(#(#operands),*));
             // The inner tuple keeps rustc from converting a `!`.
+            let apply = quote!(|#callee, (#(#operands,)*)| ((#made,),).0);
             let site = quote! {
-                __overdub::#link(#site, __overdub::PhantomData::<#dispatch>, #path, |#callee, (#(#operands,)*)| ((#made,),).0)
-                    .__overdub_tied().call(#arguments)
+                __overdub::#link(#site, __overdub::PhantomData::<#dispatch>, #path, #apply)
+                    .__overdub_tied()
+                    .call(#arguments)
             };
             return Some(((span, site), attributes));
         }
@@ -168,11 +170,16 @@ impl Sites<'_> {
             // On a reference, lookup finds the decoy after any other trait's method, and before the referent's own.
             probes.extend(quote! {
                 trait __OverdubDecoy {
-                    fn #method<#(#types),*>(&mut self, #(_: #types),*) -> __overdub::Unshadowed { __overdub::Unshadowed }
+                    fn #method<#(#types),*>(&mut self, #(_: #types),*) -> __overdub::Unshadowed {
+                        __overdub::Unshadowed
+                    }
                 }
                 impl<T: __overdub::Number> __OverdubDecoy for &T {}
                 impl<T: __overdub::Number> __OverdubDecoy for &mut T {}
-                __overdub::probe(#seen, (*__overdub::place_of(#receiver)).#method(#((__overdub::value_of(#arguments),).0),*));
+                __overdub::probe(
+                    #seen,
+                    (*__overdub::place_of(#receiver)).#method(#((__overdub::value_of(#arguments),).0),*),
+                );
             });
         }
         Some(probes)

@@ -183,14 +183,16 @@ impl Sites<'_> {
     fn hide(&mut self, tokens: TokenStream) {
         let tokens = Vec::from_iter(tokens);
         let is = |place: usize, mark| tokens.get(place).is_some_and(|token| is_mark(token, mark));
-        let is_joint = |place: usize| matches!(tokens.get(place), Some(TokenTree::Punct(mark)) if mark.spacing() == Spacing::Joint);
+        let spacing = |token: &TokenTree| if let TokenTree::Punct(mark) = token { Some(mark.spacing()) } else { None };
+        let is_joint = |place: usize| tokens.get(place).and_then(spacing) == Some(Spacing::Joint);
+        let is_list = |token: &_| matches!(token, TokenTree::Group(list) if list.delimiter() == Delimiter::Parenthesis);
         let has_generic_arguments = (0..tokens.len()).any(|place| is(place, ':') && is(place + 1, '<'));
         for (place, token) in tokens.iter().enumerate() {
             let before = place.wrapping_sub(1);
             match token {
                 TokenTree::Group(group) => self.hide(group.stream()),
                 TokenTree::Ident(name) => {
-                    let is_called = matches!(tokens.get(place + 1), Some(TokenTree::Group(group)) if group.delimiter() == Delimiter::Parenthesis);
+                    let is_called = tokens.get(place + 1).is_some_and(is_list);
                     let is_qualified = is(before, ':') && is(place.wrapping_sub(2), ':');
                     let owner = match tokens.get(place.wrapping_sub(3)) {
                         Some(TokenTree::Ident(owner)) if is_qualified => Some(owner),

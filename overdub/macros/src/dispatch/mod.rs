@@ -72,6 +72,7 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
     // The name of a closure holds the generic arguments of the function around it.
     let is_generic = function.is_generic() || is_associated_alone(function);
     let instance = if is_generic { quote!(::core::any::type_name_of_val(&|| ())) } else { quote!("") };
+    let start = quote!(new(&__OVERDUB_SITES[0], &#definition, #instance));
     let handed = names.as_deref().unwrap_or_default();
     let (result, claimed) = match (shows_result, &names) {
         (true, Some(names)) => (quote!(_), quote!(return #handover.call(#entry, (#(#names,)*)))),
@@ -90,11 +91,12 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
         let dispatch = contexts.first().map_or(dynamic.clone(), checked);
         items.extend(quote!(type __OverdubDirect = #dispatch; type __OverdubLater = #dispatch;));
         let body = if shows_result { quote!(__overdub::leave(#body, #entry)) } else { body };
-        let enter = has_entry
-            .then(|| quote!(let #entry = &mut __overdub::Unattended(__overdub::Entry::<#dynamic, #count>::new(&__OVERDUB_SITES[0], &#definition, #instance)).0; if #is_on { #enter }));
+        let unattended = quote!(__overdub::Unattended(__overdub::Entry::<#dynamic, #count>::#start));
+        let enter = has_entry.then(|| quote!(let #entry = &mut #unattended.0; if #is_on { #enter }));
         let body = with_prelude(&body);
         quote! {
-            #[allow(unused_parens, unused_braces, unused_labels, unreachable_code, unreachable_patterns, static_mut_refs)]
+            #[allow(unused_parens, unused_braces, unused_labels, unreachable_code, unreachable_patterns)]
+            #[allow(static_mut_refs)]
             { #enter #body }
         }
     } else {
@@ -108,7 +110,7 @@ pub fn instrument(function: &Function<'_>) -> Instrumented {
             quote! {
                 type __OverdubDirect = #direct;
                 type __OverdubLater = #later;
-                let #entry = &mut __overdub::Entry::<__OverdubDirect, #count>::new(&__OVERDUB_SITES[0], &#definition, #instance);
+                let #entry = &mut __overdub::Entry::<__OverdubDirect, #count>::#start;
                 #enter
                 return __overdub::leave(__overdub::body(#inner), #entry);
             }

@@ -79,10 +79,10 @@ impl Sites<'_> {
     fn is_declared_mutable(&self, variable: &Expr) -> bool {
         let (name, inputs, body) =
             (variable.to_token_stream().to_string(), &self.function.signature.inputs, self.function.body);
-        has_tokens(
-            quote!(#inputs #body),
-            &mut |tokens| matches!(tokens, [TokenTree::Ident(word), TokenTree::Ident(own), ..] if word == "mut" && *own == name),
-        )
+        has_tokens(quote!(#inputs #body), &mut |tokens| match tokens {
+            [TokenTree::Ident(word), TokenTree::Ident(own), ..] => word == "mut" && *own == name,
+            _ => false,
+        })
     }
 
     /// The operator that takes the address of `place`, and a statement to put before. A field of a packed struct can't

@@ -159,7 +159,10 @@ impl Sites<'_> {
         let (place, value, [a, b]) =
             (&binary.left, &binary.right, [0, 1].map(|place| stand_ins(start, 2).remove(place)));
         let applied = quote_spanned!(start=> *#a #op #b);
-        quote!({ #check __overdub::assign::<#dispatch, _, _>([#(#sites),*], #value, #address #place, |#a, #b| #applied) })
+        quote!({
+            #check
+            __overdub::assign::<#dispatch, _, _>([#(#sites),*], #value, #address #place, |#a, #b| #applied)
+        })
     }
 
     fn comparison(&mut self, binary: &mut ExprBinary, name: &str) -> TokenStream {

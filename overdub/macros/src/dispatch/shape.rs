@@ -5,7 +5,7 @@ use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::{Expr, ExprUnary, Path, Stmt, UnOp};
 
-use crate::tokens::unwrapped;
+use crate::tokens::{mentions, unwrapped};
 
 pub fn is_primitive(name: &Ident) -> bool {
     "bool char str i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f32 f64".split(' ').any(|known| name == known)
@@ -13,9 +13,10 @@ pub fn is_primitive(name: &Ident) -> bool {
 
 /// Whether std's numbers have an inherent method of this name, which doesn't change its receiver.
 pub fn is_numeric(name: &str, argument_count: usize) -> bool {
-    const NAMES: &str = "abs signum sqrt cbrt exp exp2 exp_m1 ln ln_1p log2 log10 sin cos tan asin acos atan sinh cosh \
-        tanh asinh acosh atanh sin_cos floor ceil round trunc fract recip to_degrees to_radians to_bits is_nan is_finite \
-        is_infinite count_ones leading_zeros trailing_zeros isqrt";
+    const NAMES: &str =
+        "abs signum sqrt cbrt exp exp2 exp_m1 ln ln_1p log2 log10 sin cos tan asin acos atan sinh cosh \
+        tanh asinh acosh atanh sin_cos floor ceil round trunc fract recip to_degrees to_radians to_bits is_nan \
+        is_finite is_infinite count_ones leading_zeros trailing_zeros isqrt";
     const WITH_ARGUMENTS: &str =
         "pow powi powf atan2 hypot mul_add copysign min max clamp rem_euclid div_euclid abs_diff";
     let names = if argument_count == 0 { NAMES } else { WITH_ARGUMENTS };
@@ -166,8 +167,8 @@ pub fn is_mark(token: &TokenTree, mark: char) -> bool {
 
 /// Whether `a` and `b` have a name in common.
 pub fn share_a_name(a: &Expr, b: &Expr) -> bool {
-    has_tokens(
-        a.to_token_stream(),
-        &mut |tokens| matches!(&tokens[0], TokenTree::Ident(name) if name != "as" && crate::tokens::mentions(b, &name.to_string())),
-    )
+    has_tokens(a.to_token_stream(), &mut |tokens| match &tokens[0] {
+        TokenTree::Ident(name) => name != "as" && mentions(b, &name.to_string()),
+        _ => false,
+    })
 }

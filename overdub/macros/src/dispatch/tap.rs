@@ -93,7 +93,10 @@ impl Tap {
         let tail = match (self.is_statement, self.is_exact) {
             // The `ref` keeps rustc from converting a `!`.
             (true, _) => quote! {
-                match #call { #result => { #tap.tie(&#result); (__overdub::finish(#result, &mut #tap),) } ref #result => loop {} }
+                match #call {
+                    #result => { #tap.tie(&#result); (__overdub::finish(#result, &mut #tap),) }
+                    ref #result => loop {}
+                }
             },
             (_, true) => quote!((__overdub::finish(#call, &mut #tap),)),
             _ => quote!(__overdub::finish(#call, &mut #tap)),

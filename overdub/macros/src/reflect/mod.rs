@@ -78,7 +78,10 @@ fn configured_definition(function: &Function<'_>, body: &Block, has_entry: bool)
     let (first_line, instances) = (*first_line as u32, instances::register(function, describe));
     let (is_off, is_generic) = (has_cfg("overdub_off"), function.is_generic());
     let (spelling, span, checks_overflow) = (scope::spelling(name), position(name), checks_overflow());
-    let namesakes = expr::optional(function.signature.receiver().map(|_| namesakes(&spelling, false)));
+    // The copy of a replacement goes by that one's name.
+    let spelling =
+        spelling.split_once("__").filter(|_| function.settings.is_ir_only).map_or(&*spelling, |parts| parts.1);
+    let namesakes = expr::optional(function.signature.receiver().map(|_| namesakes(spelling, false)));
     // The tree's names are imported only around the tree, so that they can't shadow the user's in the witness.
     quote! {
         #allow
