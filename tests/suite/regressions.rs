@@ -54,3 +54,19 @@ fn zip_makes_a_spare_item_only_if_it_cannot_know_the_length() {
     }
     same!(quotients(&[5, 0], &[1], is_filtered); for is_filtered in [false, true]);
 }
+
+#[test]
+fn a_move_closure_keeps_its_copy_of_an_array_in_memory() {
+    #[overdub]
+    fn pick(mut short: [u32; 2], i: usize) -> [u32; 4] {
+        let mut long = ([1; 40], 2);
+        long.0[i] = 5;
+        short[i..].fill(3);
+        let before = move || short[i % 2] + long.0[i] + long.1;
+        let first = before();
+        short = [70; 2];
+        long = ([800; 40], 9000);
+        [first, before(), short[i % 2], long.0[i] + long.1]
+    }
+    same!(pick([1, 2], i); for i in 0..4);
+}

@@ -7,6 +7,20 @@ use super::{Lowered, Lowerer};
 use crate::reflect::syntax::Closure;
 use crate::reflect::witness::Probed;
 
+/// Whether `tag` is memory that a `move` closure gets its own copy of.
+fn is_copied(tag: &Tag) -> bool {
+    matches!(tag, Tag::Buffer { holds, is_pinned, .. } if *is_pinned || *holds != Holds::Vec)
+}
+
+/// Whether a `move` closure that captures `value` shares some of it with the variable.
+pub(super) fn stays_shared(value: &Val) -> bool {
+    match value.tag() {
+        Some(tag) if is_copied(tag) => false,
+        Some(Tag::Record(_) | Tag::Array(_)) => value.children().iter().any(stays_shared),
+        _ => value.needs_drop(),
+    }
+}
+
 impl Lowerer<'_, '_> {
     pub(super) fn closure(&mut self, closure: &'static Closure) -> Lowered {
         let mut captures = Vec::new();
@@ -24,7 +38,7 @@ impl Lowerer<'_, '_> {
     /// A copy of what is `Copy` in `value`. The rest is shared, since rustc lets only one side go on using it.
     fn capture(&mut self, value: &Val) -> Lowered {
         match value.tag() {
-            Some(Tag::Buffer { holds, is_pinned, .. }) if *is_pinned || *holds != Holds::Vec => self.duplicate(value),
+            Some(tag) if is_copied(tag) => self.duplicate(value),
             Some(Tag::Record(_) | Tag::Array(_)) => value.try_map(|child| self.capture(child)),
             _ => Ok(value.clone()),
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use overdub_ir::Op;
 
+use super::closures::stays_shared;
 use super::place::Place;
 use super::value::{Clash, Tag, Val};
 use super::{Lowered, Lowerer, Stop, mutable_referent};
@@ -158,10 +159,10 @@ impl Lowerer<'_, '_> {
             }
         }
         let (Cell::Variable(frame, variable), targets) = (cell, &self.targets) else { return };
-        let is_owned = self.get(cell).needs_drop();
+        let is_shared = stays_shared(&self.get(cell));
         let captures = |value: &Val| {
             matches!(value.tag(), Some(Tag::Closure(closure, made_in))
-                if *made_in == frame && closure.0.captures.contains(&variable) && (is_owned || !closure.0.is_move)
+                if *made_in == frame && closure.0.captures.contains(&variable) && (is_shared || !closure.0.is_move)
                     && targets.iter().all(|target| target.id != Some(closure.0.target)))
         };
         self.state.values_mut().filter(|value| value.has(&captures)).for_each(|value| *value = spend(value, &captures));
