@@ -44,8 +44,13 @@ pub fn program(seed: u64) -> String {
     text += &generator.items(seed);
     let params = entry.params.iter().map(|(name, param)| (name.to_string(), param.clone())).collect();
     text += &format!("\n#[overdub::overdub]\n{}", generator.function("entry", params, &entry.result, true));
+    // A refused callee would run on the host, untested, and print before the IO that is sliced out.
+    let callee = generator.functions.first().map_or(String::new(), |Function { name, params, form, .. }| {
+        let owner = if *form == Form::Method { format!("{}::", params[0].ty) } else { String::new() };
+        format!("overdub::reflect({owner}{name})?;\n")
+    });
     text += &format!(
-        "\npub fn check() {{\noverdub::signatures::{}(entry, || overdub::reflect(entry));\n}}\n",
+        "\npub fn check() {{\noverdub::signatures::{}(entry, || {{\n{callee}overdub::reflect(entry)\n}});\n}}\n",
         entry.checker
     );
     indented(&text)
