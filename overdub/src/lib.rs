@@ -34,6 +34,7 @@
 extern crate self as overdub;
 
 mod analysis;
+pub mod array;
 #[cfg(feature = "jit")]
 mod broadcast;
 mod context;
@@ -49,6 +50,7 @@ mod sliced;
 mod split;
 
 pub use analysis::BackwardSlice;
+pub use array::Array;
 #[cfg(feature = "jit")]
 pub use broadcast::{Broadcast, Operand, Operands, SlicedBroadcast, broadcast};
 pub use context::Context;

@@ -1,0 +1,5 @@
+//! Arrays of any rank.
+
+mod owned;
+
+pub use self::owned::Array;

@@ -1,0 +1,211 @@
+//! Arrays that own their elements.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+
+use overdub_ir::{Error, ErrorKind, Fault, Primitive, Result};
+use smallvec::SmallVec;
+
+pub(crate) type Shape = SmallVec<[usize; 4]>;
+
+/// An array of any rank, with its elements in row-major order. It dereferences to the slice of them.
+///
+/// ```
+/// use overdub::Array;
+///
+/// let mut grid = Array::from_vec([2, 3], vec![1, 2, 3, 4, 5, 6])?;
+/// grid[[1, 0]] = 40;
+/// assert_eq!(grid.to_string(), "[[1, 2, 3], [40, 5, 6]]");
+/// # Ok::<(), overdub::Error>(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Array<T> {
+    /// As many as the shape says. Compiled code relies on that.
+    elements: Vec<T>,
+    shape: Shape,
+}
+
+/// An empty `Vec` with room for an array of this shape, and the count of its elements.
+pub(crate) fn room_for<T>(shape: &[usize]) -> Result<(Vec<T>, usize)> {
+    let mut elements = Vec::new();
+    match element_count(shape) {
+        Some(count) if elements.try_reserve_exact(count).is_ok() => Ok((elements, count)),
+        _ => Err(Error::from(Fault::OutOfMemory).with_help(format!("an array of shape {shape:?} is too large"))),
+    }
+}
+
+fn element_count(shape: &[usize]) -> Option<usize> {
+    if shape.contains(&0) { Some(0) } else { shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len)) }
+}
+
+impl<T: Primitive> Array<T> {
+    /// The array of this shape with these elements, in row-major order.
+    ///
+    /// # Errors
+    /// The shape has another count of elements.
+    #[track_caller]
+    pub fn from_vec(shape: impl AsRef<[usize]>, elements: Vec<T>) -> Result<Self> {
+        let shape = shape.as_ref();
+        if element_count(shape) != Some(elements.len()) {
+            let message = format!("{} elements don't make an array of shape {shape:?}", elements.len());
+            return Err(Error::new(ErrorKind::Mismatch, message)
+                .at(&overdub_ir::Location::from(std::panic::Location::caller())));
+        }
+        Ok(Array { elements, shape: Shape::from_slice(shape) })
+    }
+
+    /// An array of zeros.
+    ///
+    /// # Errors
+    /// It is too large to allocate.
+    pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self> {
+        let (mut elements, count) = room_for(shape.as_ref())?;
+        elements.resize(count, T::default());
+        Ok(Array { elements, shape: Shape::from_slice(shape.as_ref()) })
+    }
+
+    /// The array whose element at each index is `element(index)`.
+    ///
+    /// # Errors
+    /// It is too large to allocate.
+    pub fn from_fn<const RANK: usize>(
+        shape: [usize; RANK],
+        mut element: impl FnMut([usize; RANK]) -> T,
+    ) -> Result<Self> {
+        let ((mut elements, count), mut index) = (room_for(&shape)?, [0; RANK]);
+        for _ in 0..count {
+            elements.push(element(index));
+            for axis in (0..RANK).rev() {
+                index[axis] += 1;
+                if index[axis] < shape[axis] {
+                    break;
+                }
+                index[axis] = 0;
+            }
+        }
+        Ok(Array { elements, shape: Shape::from_slice(&shape) })
+    }
+}
+
+impl<T> Array<T> {
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements, in row-major order.
+    pub fn into_vec(self) -> Vec<T> {
+        self.elements
+    }
+
+    #[track_caller]
+    fn place(&self, index: &[usize]) -> usize {
+        let rank = self.shape.len();
+        assert!(index.len() == rank, "the count of indices is not the rank of the array");
+        index.iter().zip(&self.shape).fold(0, |place, (&index, &len)| {
+            assert!(index < len, "index out of bounds: the len is {len} but the index is {index}");
+            place.wrapping_mul(len).wrapping_add(index)
+        })
+    }
+}
+
+impl<T: Primitive> From<Vec<T>> for Array<T> {
+    fn from(elements: Vec<T>) -> Self {
+        Array { shape: Shape::from_slice(&[elements.len()]), elements }
+    }
+}
+
+impl<T: Primitive, const ROWS: usize, const COLUMNS: usize> From<[[T; COLUMNS]; ROWS]> for Array<T> {
+    fn from(rows: [[T; COLUMNS]; ROWS]) -> Self {
+        Array { elements: rows.as_flattened().to_vec(), shape: Shape::from_slice(&[ROWS, COLUMNS]) }
+    }
+}
+
+impl<T> Deref for Array<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.elements
+    }
+}
+
+impl<T> DerefMut for Array<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.elements
+    }
+}
+
+impl<T, const RANK: usize> Index<[usize; RANK]> for Array<T> {
+    type Output = T;
+
+    fn index(&self, index: [usize; RANK]) -> &T {
+        &self.elements[self.place(&index)]
+    }
+}
+
+impl<T, const RANK: usize> IndexMut<[usize; RANK]> for Array<T> {
+    fn index_mut(&mut self, index: [usize; RANK]) -> &mut T {
+        let place = self.place(&index);
+        &mut self.elements[place]
+    }
+}
+
+/// The element at a place in row-major order.
+impl<T> Index<usize> for Array<T> {
+    type Output = T;
+
+    fn index(&self, place: usize) -> &T {
+        &self.elements[place]
+    }
+}
+
+impl<T> IndexMut<usize> for Array<T> {
+    fn index_mut(&mut self, place: usize) -> &mut T {
+        &mut self.elements[place]
+    }
+}
+
+/// Equal to an array of rank 1.
+impl<T: PartialEq, const LEN: usize> PartialEq<[T; LEN]> for Array<T> {
+    fn eq(&self, other: &[T; LEN]) -> bool {
+        self.shape.len() == 1 && self.elements == other
+    }
+}
+
+/// Equal to an array of rank 1.
+impl<T: PartialEq> PartialEq<Vec<T>> for Array<T> {
+    fn eq(&self, other: &Vec<T>) -> bool {
+        self.shape.len() == 1 && self.elements == *other
+    }
+}
+
+/// Writes `elements` as nested lists.
+fn nested<T>(
+    f: &mut fmt::Formatter<'_>,
+    shape: &[usize],
+    elements: &[T],
+    show: fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result,
+) -> fmt::Result {
+    let Some((&len, inner)) = shape.split_first() else { return show(&elements[0], f) };
+    f.write_str("[")?;
+    for index in 0..len {
+        f.write_str(if index == 0 { "" } else { ", " })?;
+        let step = elements.len() / len;
+        nested(f, inner, &elements[index * step..][..step], show)?;
+    }
+    f.write_str("]")
+}
+
+/// Nested lists, such as `[[1, 2], [3, 4]]`.
+impl<T: fmt::Display> fmt::Display for Array<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        nested(f, &self.shape, &self.elements, T::fmt)
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Array<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array{:?} ", self.shape)?;
+        if self.elements.is_empty() { f.write_str("[]") } else { nested(f, &self.shape, &self.elements, T::fmt) }
+    }
+}
