@@ -7,7 +7,7 @@ mod native;
 
 use std::error::Error;
 
-use overdub::{Options, broadcast};
+use overdub::{Schedule, broadcast};
 
 use crate::book::Book;
 use crate::{Contender, race, widths};
@@ -30,7 +30,8 @@ pub fn run(export: Option<&String>) -> Result<(), Box<dyn Error>> {
     let mut contenders: Vec<Contender<'_>> = vec![("rustc".into(), Box::new(rustc))];
     for vectors in widths() {
         let columns = (&book.spot, &book.strike, &book.rate, &book.volatility, &book.years, &book.is_call);
-        let job = broadcast(model::black_scholes, columns).options(Options::new().vectors(vectors)).slice_io();
+        let job =
+            broadcast(model::black_scholes, columns).schedule(Schedule::new().vectors(vectors).threads(1)).slice_io();
         let ((mut prices, io), mut warnings) = (job.eval()?, Vec::new());
         io.write_to(&mut warnings)?;
         assert!(

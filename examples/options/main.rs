@@ -14,7 +14,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use overdub::broadcast;
+use overdub::{Schedule, broadcast};
 
 use crate::book::Book;
 use crate::model::black_scholes;
@@ -67,9 +67,10 @@ fn price_made_up_options() -> Result<(), Box<dyn Error>> {
 /// Prices `book`, and writes its warnings and the timings to standard error.
 fn price(book: &Book) -> Result<Vec<f64>, Box<dyn Error>> {
     let columns = (&book.spot, &book.strike, &book.rate, &book.volatility, &book.years, &book.is_call);
-    let job = broadcast(black_scholes, columns).slice_io();
+    // The native loop that it is timed against has one thread.
+    let job = broadcast(black_scholes, columns).schedule(Schedule::new().threads(1)).slice_io();
     let start = Instant::now();
-    let compiled = job.jit()?;
+    let plan = job.plan()?;
     let compile_time = start.elapsed();
 
     let (mut prices, mut warnings) = (vec![0.0; book.len()], Vec::new());
@@ -87,7 +88,7 @@ fn price(book: &Book) -> Result<Vec<f64>, Box<dyn Error>> {
     let mut log = io::stderr().lock();
     log.write_all(&warnings)?;
     writeln!(log, "{} options, {} warnings", book.len(), warnings.iter().filter(|&&byte| byte == b'\n').count())?;
-    compiled.loops().iter().try_for_each(|report| writeln!(log, "{report}"))?;
+    plan.kernels().iter().flat_map(overdub::Jit::loops).try_for_each(|report| writeln!(log, "{report}"))?;
     writeln!(log, "overdub     {time:>9.2?}, after {compile_time:.2?} to compile")?;
     writeln!(log, "native loop {native_time:>9.2?}, which is {:.1}x as long", native_time.div_duration_f64(time))?;
     Ok(prices)

@@ -59,7 +59,9 @@ impl Executable {
         if let Some(results) = self.call_light(light, output) {
             return results.map(|results| results.map(Datum::Scalar).for_each(receive));
         }
-        self.call_heavy(arguments, output, receive)
+        Argument::check(arguments, self.module.entry())?;
+        // SAFETY: the arguments were checked.
+        unsafe { self.call_encoding(Words::new(), arguments, output, receive) }
     }
 
     /// Whether the entry takes only scalars and slices of them, and gives only scalars.
@@ -89,6 +91,36 @@ impl Executable {
         Some(Ok(unsafe { signature.results(arguments.words) }))
     }
 
+    /// Runs an entry that has no results on arguments that are words: the bits of a scalar, or a view's address and length.
+    /// Unlike a slice, such a view may be uninitialised, or have elements that other threads use.
+    ///
+    /// # Safety
+    /// The words have the entry's types. Each element that the code touches is valid for that, and is not written elsewhere.
+    #[inline]
+    pub unsafe fn call_words(&self, words: &mut [u64], output: &mut Output<'_>) -> Result<()> {
+        let mut context = Context::new(output, self.linked.stack_reserve)?;
+        // SAFETY: as the caller promises.
+        if !unsafe { self.enter(&mut context, words.as_mut_ptr()) } {
+            return Err(self.failure(&mut context));
+        }
+        context.end();
+        Ok(())
+    }
+
+    /// [`call_words`](Self::call_words), with `rest` as the last arguments.
+    ///
+    /// # Safety
+    /// That of `call_words`, for all the arguments.
+    pub unsafe fn call_words_and(
+        &self,
+        words: &[u64],
+        rest: &mut [Argument<'_>],
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.call_encoding(Words::from_slice(words), rest, output, &mut drop) }
+    }
+
     /// Runs the code, and returns whether it succeeded.
     ///
     /// # Safety
@@ -104,16 +136,17 @@ impl Executable {
         context.failure(&self.linked.tables.failures[context.failed_site])
     }
 
-    fn call_heavy(
+    /// # Safety
+    /// `words` and then `arguments` are valid arguments of the entry.
+    unsafe fn call_encoding(
         &self,
+        mut words: Words,
         arguments: &mut [Argument<'_>],
         output: &mut Output<'_>,
         receive: &mut dyn FnMut(Datum),
     ) -> Result<()> {
         let entry = self.module.entry();
-        Argument::check(arguments, entry)?;
         let mut context = Context::new(output, self.linked.stack_reserve)?;
-        let mut words = Words::new();
         let lent = context.encode_arguments(arguments, &mut words)?;
         words.resize(words.len().max(self.linked.result_words), 0);
         // SAFETY: the arguments have the entry's types and outlive the call, and there is room for the results.

@@ -21,7 +21,7 @@
 //!
 //! - [`jit`] compiles a function, and [`reflect`] gives its IR as a [`Program`], to which passes apply.
 //! - [`slice_io`] moves a function's printing into a callback.
-//! - [`broadcast`] applies a scalar function over slices, lazily, in one loop.
+//! - [`Lazy`] arrays, [`broadcast`] and [`tensor!`] fuse whole-array code into loops. [`mod@array`] has the rest.
 //! - A [`Context`] observes and replaces calls inside annotated functions, and can carry passes. [`contexts`] has
 //!   ready-made ones.
 //!
@@ -35,8 +35,6 @@ extern crate self as overdub;
 
 mod analysis;
 pub mod array;
-#[cfg(feature = "jit")]
-mod broadcast;
 mod context;
 pub mod contexts;
 mod data;
@@ -52,7 +50,7 @@ mod split;
 pub use analysis::BackwardSlice;
 pub use array::Array;
 #[cfg(feature = "jit")]
-pub use broadcast::{Broadcast, Operand, Operands, SlicedBroadcast, broadcast};
+pub use array::{Lazy, Schedule, broadcast, lazy};
 pub use context::Context;
 pub use context::call::{Call, CallKind, CallLocation};
 pub use context::plain::Plain;
@@ -65,6 +63,8 @@ pub use overdub_ir as ir;
 pub use overdub_ir::{Callback, Error, ErrorKind, HostCall, Location, Math, ModulePass, Op, Pass, Result, Rewrite};
 #[cfg(feature = "jit")]
 pub use overdub_jit::{LoopReport, Obstacle, Options, Vectors};
+#[cfg(feature = "jit")]
+pub use overdub_macros::tensor;
 pub use overdub_macros::{Plain, Reflect, context, overdub};
 pub use overdub_passes as passes;
 pub use overdub_passes::{Criterion, ForwardSlice, Listing, SplitMode};
@@ -77,9 +77,9 @@ pub use split::Halves;
 /// The names that most uses need.
 pub mod prelude {
     pub use crate::passes::{Fuse, Specialise};
-    pub use crate::{Context, Criterion, ModulePass, Op, Pass, Reflect, Rewrite, SplitMode, overdub, reflect};
+    pub use crate::{Array, Context, Criterion, ModulePass, Op, Pass, Reflect, Rewrite, SplitMode, overdub, reflect};
     #[cfg(feature = "jit")]
-    pub use crate::{broadcast, jit, slice_io};
+    pub use crate::{Lazy, Schedule, broadcast, jit, lazy, slice_io, tensor};
 }
 
 /// What the attributes expand to. It is not part of the API.
@@ -89,6 +89,8 @@ pub mod __private {
     // A `no_std` crate can't name it.
     pub use std;
 
+    #[cfg(feature = "jit")]
+    pub use crate::array::expansion as tensor;
     pub use crate::data::arguments::Arguments;
     pub use crate::data::ty::{HostTy, Shape, Ty, Variant};
     pub use crate::data::{Concrete, Implements, Lacks, Referent, Sink, Source, fill_in_order, lend_whole, total};

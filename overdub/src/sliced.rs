@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use overdub_ir::{Argument, Callback, Datum, HostCall, Output, Result};
 use overdub_jit::{Executable, LoopReport, Options, Vectors};
-use overdub_passes::{Split, SplitMode};
+use overdub_passes::{Log, Split, SplitMode};
 
 use crate::signature::{read_result, with_arguments, with_arities};
-use crate::{Arg, Func, Halves, Program, Ret, Signature, reflect};
+use crate::{Arg, Func, Halves, Jit, Program, Ret, Signature, reflect};
 
 /// Compiles an annotated function with its printing moved into a callback.
 ///
@@ -85,12 +85,32 @@ impl<S> Sliced<S> {
         let mut log = self.split.new_log();
         let mut arguments: Vec<_> = arguments.iter_mut().map(Argument::reborrow).chain(log.for_function()).collect();
         let outcome = self.compute.call(&mut arguments, &mut Output::Standard);
-        let replay = self.replay.clone();
-        let io = Callback::new(move |output| replay.call(&mut log.for_callback(), output).map(drop));
+        let io = self.callback(log);
         match outcome {
             Ok(results) => Ok((results, io)),
             Err(error) => Err(error.with_io(io)),
         }
+    }
+
+    /// # Safety
+    /// That of [`Executable::call_words`], for the function before it was split.
+    pub(crate) unsafe fn call_words(&self, words: &[u64]) -> (Result<()>, Callback) {
+        let mut log = self.split.new_log();
+        // SAFETY: as the caller promises, and the log is the rest of the arguments.
+        let outcome = unsafe {
+            self.compute.call_words_and(words, &mut log.for_function().collect::<Vec<_>>(), &mut Output::Standard)
+        };
+        (outcome, self.callback(log))
+    }
+
+    /// The half that computes.
+    pub(crate) fn function(&self) -> Jit {
+        Jit::new(self.compute.clone())
+    }
+
+    fn callback(&self, log: Log) -> Callback {
+        let replay = self.replay.clone();
+        Callback::new(move |output| replay.call(&mut log.for_callback(), output).map(drop))
     }
 }
 

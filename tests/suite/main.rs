@@ -1,6 +1,6 @@
 //! The tests of the public API. They are one binary, since each binary takes a while to link.
 
-mod broadcast;
+mod arrays;
 mod conformance;
 mod contexts;
 mod elements;

@@ -61,6 +61,14 @@ impl Callback {
     }
 }
 
+/// The callback that runs each in turn.
+impl FromIterator<Callback> for Callback {
+    fn from_iter<I: IntoIterator<Item = Callback>>(callbacks: I) -> Callback {
+        let callbacks = Vec::from_iter(callbacks);
+        Callback::new(|output| callbacks.into_iter().try_for_each(|callback| (callback.0)(output)))
+    }
+}
+
 impl fmt::Debug for Callback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Callback")

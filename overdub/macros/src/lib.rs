@@ -11,6 +11,7 @@ mod plain;
 mod reflect;
 mod settings;
 mod surroundings;
+mod tensor;
 mod tokens;
 
 use proc_macro::TokenStream;
@@ -57,6 +58,14 @@ pub fn reflect(item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Plain)]
 pub fn plain(item: TokenStream) -> TokenStream {
     plain::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// One statement of index notation, which `docs/index-notation.md` describes. Its names are Rust's variables and functions.
+///
+/// With `:=` it is a lazy array. With `=` or `+=` it is an `Evaluation` that writes into the array on the left.
+#[proc_macro]
+pub fn tensor(statement: TokenStream) -> TokenStream {
+    tensor::expand(statement.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// The derive for types of another crate, given that crate's name and their declarations.

@@ -209,3 +209,26 @@ impl<T: fmt::Debug> fmt::Debug for Array<T> {
         if self.elements.is_empty() { f.write_str("[]") } else { nested(f, &self.shape, &self.elements, T::fmt) }
     }
 }
+
+#[cfg(feature = "jit")]
+impl<T> Array<T> {
+    /// Room for an array, which must not be used before [`assume_filled`](Self::assume_filled), and its address.
+    #[inline]
+    pub(super) fn unfilled(shape: &Shape) -> Result<(Self, *mut T)> {
+        let mut elements = room_for(shape)?.0;
+        let start = elements.as_mut_ptr();
+        Ok((Array { elements, shape: Shape::from_slice(shape) }, start))
+    }
+
+    /// # Safety
+    /// Every element of this unfilled array has been written.
+    #[inline]
+    pub(super) unsafe fn assume_filled(&mut self) {
+        // SAFETY: there is room for this many, and the caller has written them.
+        unsafe { self.elements.set_len(element_count(&self.shape).unwrap_or(0)) }
+    }
+
+    pub(super) fn shape_address(&self) -> usize {
+        (&raw const self.shape).expose_provenance()
+    }
+}

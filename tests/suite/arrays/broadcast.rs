@@ -1,4 +1,4 @@
-//! Lazy broadcasts and their fusion.
+//! Annotated functions over arrays.
 
 use overdub::prelude::*;
 use overdub::{ErrorKind, Options, Vectors};
@@ -38,11 +38,9 @@ fn a_chain_is_one_vector_loop_with_no_temporaries() {
             chain.eval().unwrap(),
             x.iter().map(|&x| axpy(axpy(2.0, x, 1.0), x, axpy(-1.0, axpy(2.0, x, 1.0), x))).collect::<Vec<_>>()
         );
-        let (text, compiled) = (chain.program().unwrap().to_string(), chain.jit().unwrap());
-        assert_eq!(
-            [text.matches(" for ").count(), text.matches("call @axpy").count(), text.matches("alloc").count()],
-            [1, 3, 0]
-        );
+        let plan = chain.plan().unwrap();
+        assert_eq!((plan.to_string().matches("axpy").count(), plan.temporary_bytes()), (3, 0));
+        let [compiled] = plan.kernels() else { panic!("{plan}") };
         let [report] = compiled.loops() else { panic!("{:?}", compiled.loops()) };
         assert_eq!((report.vectors(), report.vector_passes()), (width, if width == Vectors::Off { 0 } else { 1000 }));
     }
@@ -53,7 +51,7 @@ fn new_data_lengths_and_scalars_reuse_the_code() {
     let compiled = |a: f64, x: &[f64]| {
         let lazy = broadcast(axpy, (a, x, 0.0));
         assert_eq!(lazy.eval().unwrap()[1], a);
-        lazy.jit().unwrap()
+        lazy.plan().unwrap().kernels()[0].clone()
     };
     let (first, second) = (compiled(2.0, &counting(10)), compiled(-3.0, &counting(77)));
     assert!(std::ptr::eq(first.optimised(), second.optimised()));
@@ -62,7 +60,7 @@ fn new_data_lengths_and_scalars_reuse_the_code() {
 #[test]
 fn scalars_and_single_elements_stand_for_columns() {
     assert_eq!(broadcast(axpy, (2.0, &[3.0], &[1.0, 2.0])).eval().unwrap(), [7.0, 8.0]);
-    assert_eq!(broadcast(axpy, (2.0, 3.0, 1.0)).eval().unwrap(), [7.0]);
+    assert_eq!(broadcast(axpy, (2.0, 3.0, 1.0)).value().unwrap(), 7.0);
     assert_eq!(broadcast(axpy, (&[2.0], &[], 1.0)).eval().unwrap(), []);
     let mut filled = [0.0; 3];
     broadcast(axpy, (2.0, &[3.0], 1.0)).eval_into(&mut filled).unwrap();
@@ -75,11 +73,17 @@ fn lengths_are_checked_before_anything_is_written() {
     let error = broadcast(axpy, (1.0, &[1.0; 3], &[1.0; 4])).eval_into(&mut output).unwrap_err();
     assert_eq!(
         (error.kind(), error.message()),
-        (ErrorKind::Mismatch, "operand 2 of the broadcast has 3 rows, but operand 3 has 4")
+        (
+            ErrorKind::Mismatch,
+            "axis 0 of operand 2 of `axpy` (shape [3]) has length 3, but axis 0 of operand 3 of `axpy` (shape [4]) has 4"
+        )
     );
     assert_eq!(error.location().unwrap().file(), file!());
     let error = broadcast(axpy, (1.0, &[1.0; 2], 1.0)).eval_into(&mut output).unwrap_err();
-    assert_eq!((error.message(), output), ("the broadcast has 2 rows, but its output has 3", [9.0; 3]));
+    assert_eq!(
+        (error.message(), output),
+        ("axis 0 of the array (shape [2]) has length 2, but axis 0 of the output (shape [3]) has 3", [9.0; 3])
+    );
 }
 
 #[test]
@@ -122,4 +126,55 @@ fn a_closure_is_refused_where_it_is_broadcast() {
         (error.help(), error.location().unwrap().line()),
         (Some("pass an annotated function by its name"), line)
     );
+}
+
+#[overdub]
+fn noisy(x: i32) -> i32 {
+    print!("{x} ");
+    x
+}
+
+#[test]
+fn io_happens_once_for_each_element_in_order() {
+    let printed = |array: Lazy<'_, i32>| {
+        let mut text = Vec::new();
+        let schedule = Schedule::new().threads(4);
+        array.schedule(schedule).slice_io().eval().unwrap().1.write_to(&mut text).unwrap();
+        String::from_utf8(text).unwrap()
+    };
+    let grid = Array::from([[1, 2], [3, 4]]);
+    let (row, all) = (broadcast(noisy, &[7, 8]), broadcast(noisy, &grid));
+    assert_eq!(printed(&grid + &row), "7 8 ");
+    assert_eq!(printed(&all * &all + all.transpose()), "1 2 3 4 ");
+    assert_eq!(printed(all.transpose()), "1 2 3 4 ");
+    assert_eq!(printed(all.sum_over(0)), "1 2 3 4 ");
+    assert_eq!(printed(broadcast(noisy, lazy(5).broadcast_to([3]))), "5 5 5 ");
+    assert_eq!(printed(broadcast(noisy, &[1, 2]) + broadcast(noisy, &[1, 2])), "1 1 2 2 ");
+}
+
+fn nested_total(x: f64) -> f64 {
+    (lazy(&[1.0, 2.0]) * x).sum().value().unwrap()
+}
+
+#[overdub]
+fn through_the_host(x: f64) -> f64 {
+    nested_total(x)
+}
+
+#[test]
+fn a_host_call_may_evaluate_arrays_too() {
+    assert_eq!(broadcast(through_the_host, &[1.0, 10.0]).eval().unwrap(), [3.0, 30.0]);
+}
+
+#[overdub]
+fn centred<'a>(x: Lazy<'a, f64>) -> Lazy<'a, f64> {
+    &x - x.mean_over(overdub::array::keep(1))
+}
+
+#[test]
+fn an_annotated_function_takes_and_returns_lazy_arrays() {
+    let x = Array::from([[1.0, 3.0], [10.0, 20.0]]);
+    let doubled = centred(x.lazy()) * 2.0;
+    assert_eq!(doubled.eval().unwrap(), Array::from([[-2.0, 2.0], [-10.0, 10.0]]));
+    assert_eq!(doubled.plan().unwrap().kernels().len(), 1);
 }

@@ -1,0 +1,179 @@
+//! An evaluation with its settings, and the plan that it follows.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use overdub_ir::{Callback, Result};
+
+use super::{Results, Scheduler, Several, Targets};
+use crate::array::engine::Job;
+use crate::array::engine::node::Input;
+use crate::{Jit, Options};
+
+/// Lazy arrays that are ready to be computed, giving `R`. It can be run any number of times.
+#[must_use = "nothing is computed until `eval` is called"]
+pub struct Evaluation<'a, R> {
+    values: Vec<Input>,
+    /// The target of an update, and the number by which the values read it.
+    update: Option<(Input, u64)>,
+    options: Options,
+    /// It also keeps the evaluation on one thread, so that two runs can't write one target at once.
+    scheduler: Option<Box<dyn Scheduler + 'a>>,
+    results: PhantomData<R>,
+}
+
+/// The evaluation of a tuple of arrays. Those of one shape are computed in one loop, and share their common work.
+///
+/// ```
+/// # use overdub::{array::together, prelude::*};
+/// let x = vec![1.0, 4.0];
+/// let root = lazy(&x).sqrt();
+/// let (shifted, is_large) = together((&root + 1.0, root.greater(1.5))).eval()?;
+/// assert!(shifted == [2.0, 3.0] && is_large == [false, true]);
+/// # Ok::<(), overdub::Error>(())
+/// ```
+pub fn together<'a, R>(arrays: impl Several<'a, R>) -> Evaluation<'a, R> {
+    arrays.evaluation()
+}
+
+/// Runs a job whose arrays are borrowed, and whose new results are `R`.
+#[inline]
+pub(super) fn run_new<R: Results>(job: &Job<'_>, io: &mut Vec<Callback>) -> Result<R> {
+    // SAFETY: the callers hold the borrows, and `R` has the values' types. A run that succeeds writes every element.
+    unsafe {
+        let mut results = job.run(io, R::unfilled)?;
+        results.assume_filled();
+        Ok(results)
+    }
+}
+
+impl<'a, R> Evaluation<'a, R> {
+    /// The values have the types of `R`, and are borrowed for `'a`.
+    pub(super) fn new(values: Vec<Input>) -> Self {
+        Evaluation { values, update: None, options: Options::new(), scheduler: None, results: PhantomData }
+    }
+
+    fn job(&self) -> Job<'_> {
+        Job {
+            targets: self.update.as_ref().map_or(&[], |update| std::slice::from_ref(&update.0)),
+            update: self.update.as_ref().map(|update| update.1),
+            options: self.options,
+            scheduler: self.scheduler.as_deref(),
+            ..Job::new(&self.values)
+        }
+    }
+}
+
+impl Evaluation<'_, ()> {
+    pub(super) fn update(target: Input, number: u64, value: Input) -> Self {
+        Evaluation { update: Some((target, number)), ..Evaluation::new(vec![value]) }
+    }
+}
+
+impl<'a, R: Results> Evaluation<'a, R> {
+    /// Chooses how the loops are compiled.
+    pub fn options(self, options: Options) -> Self {
+        Evaluation { options, ..self }
+    }
+
+    /// Chooses how the loops run. A [`Schedule`](super::Schedule) is cached with the plan, and any other scheduler is asked
+    /// again on each run.
+    pub fn schedule(self, scheduler: impl Scheduler + 'a) -> Self {
+        Evaluation { scheduler: Some(Box::new(scheduler)), ..self }
+    }
+
+    /// Moves the IO of its functions into a callback. IO that few elements do then leaves the loop at full speed.
+    pub fn slice_io(self) -> SlicedEvaluation<'a, R> {
+        SlicedEvaluation(self)
+    }
+
+    /// Computes the results.
+    ///
+    /// # Errors
+    /// Those of [`Lazy::eval`](super::Lazy::eval).
+    pub fn eval(&self) -> Result<R> {
+        run_new(&self.job(), &mut Vec::new())
+    }
+
+    /// Computes the results under this scheduler.
+    pub fn eval_with(&self, scheduler: impl Scheduler) -> Result<R> {
+        run_new(&Job { scheduler: Some(&scheduler), ..self.job() }, &mut Vec::new())
+    }
+
+    /// Computes each result into its target, to whose shape it is broadcast.
+    pub fn eval_into<'t>(&self, targets: impl Targets<'t, R>) -> Result<()> {
+        run_new(&Job { targets: &targets.views().0, ..self.job() }, &mut Vec::new())
+    }
+
+    /// The steps that [`eval`](Self::eval) takes, compiled.
+    pub fn plan(&self) -> Result<Plan> {
+        Plan::of(&self.job())
+    }
+}
+
+/// An [`Evaluation`] that returns its IO as a [`Callback`]. If an element fails, the error carries the IO from before it.
+#[must_use = "nothing is computed until `eval` is called"]
+pub struct SlicedEvaluation<'a, R>(Evaluation<'a, R>);
+
+fn run_deferring<R: Results>(job: Job<'_>) -> Result<(R, Callback)> {
+    let mut parts = Vec::new();
+    let outcome = run_new(&Job { defers_io: true, ..job }, &mut parts);
+    let io = parts.into_iter().collect();
+    match outcome {
+        Ok(results) => Ok((results, io)),
+        Err(error) => Err(error.with_io(io)),
+    }
+}
+
+impl<R: Results> SlicedEvaluation<'_, R> {
+    /// Computes the results.
+    pub fn eval(&self) -> Result<(R, Callback)> {
+        run_deferring(self.0.job())
+    }
+
+    /// Computes each result into its target.
+    pub fn eval_into<'t>(&self, targets: impl Targets<'t, R>) -> Result<Callback> {
+        run_deferring(Job { targets: &targets.views().0, ..self.0.job() }).map(|((), io)| io)
+    }
+
+    /// The steps that [`eval`](Self::eval) takes, compiled.
+    pub fn plan(&self) -> Result<Plan> {
+        Plan::of(&Job { defers_io: true, ..self.0.job() })
+    }
+}
+
+/// The steps of an evaluation. `Display` shows its temporaries, and each loop nest with what is computed in it.
+pub struct Plan {
+    text: String,
+    kernels: Vec<Jit>,
+    temporary_bytes: usize,
+}
+
+impl Plan {
+    pub(super) fn of(job: &Job<'_>) -> Result<Plan> {
+        let (plan, prepared) = job.plan()?;
+        Ok(Plan { text: plan.to_string(), kernels: prepared.kernels(), temporary_bytes: plan.memory.temporary_bytes })
+    }
+
+    /// The code of each loop nest, in order. [`Jit::loops`] says which loops are vector code.
+    pub fn kernels(&self) -> &[Jit] {
+        &self.kernels
+    }
+
+    /// The most memory that temporary arrays take at once. The rows that each thread keeps in cache are not counted.
+    pub fn temporary_bytes(&self) -> usize {
+        self.temporary_bytes
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
