@@ -135,3 +135,67 @@ fn the_slice_viewer_shows_slices_and_explains_mistakes() {
     assert!(unknown.status == 1 && unknown.stderr.contains("`peak`"), "{}", unknown.stderr);
     assert_eq!(view("backward line ten").status, 2);
 }
+
+fn einsum(arguments: &[&str]) -> Run {
+    run("einsum", &arguments.iter().map(Path::new).collect::<Vec<_>>(), "")
+}
+
+#[test]
+fn einsum_prints_json() {
+    for (arguments, json) in [
+        (
+            &["c[i,j] := a[i,k] * b[k,j] + d[j]", "a=[[1,2],[3,4]]", "b=[[5,6],[7,8]]", "d=[10,20]"][..],
+            "[[29,42],[53,70]]",
+        ),
+        (&["m[i] := max(a[i,j] * j) / s, j in 0..n", "a=[[9,1,2]]", "n=3", "s=8"], "[0.5]"),
+        (&["o[ix[i]] += v[i]", "o=[0,0,0]", "ix=[2,0,2,2,0]", "v=[1,10,100,1000,10000]"], "[10010,0,1101]"),
+        (&["m[i] := all(x[i,j] > 0) && y[i]", "x=[[3,1],[2,-1]]", "y=[true,true]"], "[true,false]"),
+        (&["s := argmax(a[i])", "a=[4,9,2,9,9]"], "1"),
+        (&["b[i,j] := 1 / a[i,j]", "a=[[],[]]"], "[[],[]]"),
+        (&["b[i] := 1 / a[i]", "a=[0,1e300]"], "[null,1e-300]"),
+    ] {
+        let Run { status, stdout, stderr } = einsum(arguments);
+        assert_eq!((status, stdout.trim_end()), (0, json), "{stderr}");
+    }
+}
+
+#[test]
+fn einsum_names_the_cause_of_bad_input() {
+    let deep = format!("a={}", "[".repeat(50_000));
+    for (arguments, status, cause) in [
+        (&[][..], 2, "usage: einsum"),
+        (&["s := a[i]", "a"], 2, "usage: einsum"),
+        (&["s := a[i", "a=[1]"], 1, "expected `,` or `]`"),
+        (&["s := a[i]"], 1, "`a` is an array or scalar that is not bound"),
+        (&["s := a[i,j]", "a=[[1],[2,3]]"], 1, "`a`: the lists along axis 1 differ in length"),
+        (&["s := a[i]", "a=[1,null]"], 1, "all finite numbers or all bools"),
+        (&["s := a[i]", &deep], 1, "nest at most 32 deep"),
+        (
+            &["c[i] := a[i] + b[i]", "a=[1,2,3]", "b=[1,2,3,4]"],
+            1,
+            "`a`, of length 3, and over axis 0 of `b`, of length 4",
+        ),
+        (&["o[ix[i]] += 1", "o=[0]", "ix=[0.5]"], 1, "is not an index of axis 0 of `o`"),
+    ] {
+        let run = einsum(arguments);
+        assert!(run.status == status && run.stdout.is_empty() && run.stderr.contains(cause), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn heat_settles_at_a_quarter_of_the_hot_edge() {
+    let Run { status, stdout, .. } = run("heat", &[], "");
+    assert!(status == 0 && stdout.contains("step 20000: the middle is at 24.8"), "{stdout}");
+}
+
+#[test]
+fn edges_marks_the_rim_of_the_disc() {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("edges.png");
+    assert_eq!(run("edges", &[&path], "").status, 0);
+    let mut reader = png::Decoder::new(std::io::Cursor::new(std::fs::read(path).unwrap())).read_info().unwrap();
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
+    assert_eq!(reader.next_frame(&mut pixels).unwrap().width, 3 * 384);
+    let [rim, middle] = [50, 134].map(|x| pixels[134 * 3 * 384 + 2 * 384 + x]);
+    assert!(rim > 200 && middle < 40, "{rim} and {middle}");
+    assert_eq!(run("edges", &[Path::new("no such folder/edges.png")], "").status, 1);
+}

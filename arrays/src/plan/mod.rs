@@ -21,8 +21,9 @@ pub struct Plan {
     pub memory: Memory,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a plan has few steps, and is soon dropped")]
 pub enum Step {
-    Loops(Box<Loops>),
+    Loops(Loops),
     MatMul(MatMul),
 }
 
@@ -165,7 +166,7 @@ impl Plan {
             threads: schedule.threads.filter(|_| !is_light && !extents.is_empty()).unwrap_or(1),
             extents,
         };
-        self.steps.push(Step::Loops(Box::new(Loops { kernel, call, tiling, vectors: schedule.vectors, nest })));
+        self.steps.push(Step::Loops(Loops { kernel, call, tiling, vectors: schedule.vectors, nest }));
         Ok(())
     }
 }

@@ -128,7 +128,7 @@ fn meeting(count: usize) -> overdub::Program<fn(u64) -> u64> {
         {
             std::thread::yield_now();
         }
-        Ok(arguments.to_vec().into())
+        Ok(arguments.to_vec())
     });
     let ir = Builder::new("meeting", [Scalar::U64.into()]);
     let results = ir.call(meet, ir.params());

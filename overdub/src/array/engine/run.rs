@@ -73,7 +73,7 @@ impl Prepared {
         let memory = &plan.memory;
         let step = |step: &plan::Step| {
             let plan::Loops { kernel, call, tiling, vectors, .. } = match step {
-                plan::Step::Loops(loops) => &**loops,
+                plan::Step::Loops(loops) => loops,
                 plan::Step::MatMul(product) => return Ok(Step::MatMul(product.clone())),
             };
             let views = call.buffers.iter().flat_map(|&buffer| [0, memory.buffers[buffer].len as u64]);
