@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use overdub_ir::Location;
 
@@ -75,7 +74,7 @@ impl LoopReport {
     /// How many passes vector code has run, over all calls so far. Short loops and overlapping slices run as scalar
     /// code.
     pub fn vector_passes(&self) -> u64 {
-        self.outcome.as_ref().map_or(0, |vectorised| vectorised.kernel.iterations_run.load(Ordering::Relaxed))
+        self.outcome.as_ref().map_or(0, |vectorised| vectorised.kernel.passes.get())
     }
 }
 
@@ -86,7 +85,12 @@ impl fmt::Display for LoopReport {
         match &self.outcome {
             Err(obstacle) => write!(f, " is scalar: {obstacle}"),
             Ok(Vectorised { vectors, kernel, scalar_branches }) => {
-                write!(f, " is vector code: {vectors}, {} x {} lanes", kernel.block / kernel.lanes, kernel.lanes)?;
+                write!(
+                    f,
+                    " is vector code: {vectors}, {} x {} lanes",
+                    kernel.gears[0].block / kernel.lanes,
+                    kernel.lanes
+                )?;
                 scalar_branches.iter().try_for_each(|branch| write!(f, "\n  one branch is scalar: {branch}"))
             }
         }

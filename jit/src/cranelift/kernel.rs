@@ -8,37 +8,35 @@ use cranelift_module::{FuncId, Module as _};
 use overdub_ir::Result;
 
 use super::{Linker, backend_error, lanes, signature};
-use crate::vector::VectorLoop;
-use crate::vector::graph::Body;
-use crate::vector::launch::Kernel;
-use crate::vector::routine::Routine;
+use crate::vector::body::Body;
+use crate::vector::launch::{Kernel, Preparation};
+use crate::vector::routine::{Routine, Shape};
 use crate::{Vectors, x86};
 
 /// A routine, and the iterations in its block.
 type Defined = (FuncId, u32);
 
 impl Linker<'_> {
-    pub fn define_kernel(&mut self, vector_loop: VectorLoop, is_signed: bool) -> Result<Arc<Kernel>> {
-        let VectorLoop { body, accesses, word_count, .. } = vector_loop;
-        let [wide, edge] = match self.vectors {
-            Vectors::Avx512 => self.direct_routines(&body, x86::Isa::Avx512),
-            Vectors::Avx2 => self.direct_routines(&body, x86::Isa::Avx2),
-            _ => self.portable_routines(&body),
+    pub fn define_kernel(
+        &mut self,
+        body: &Body,
+        preparation: Preparation,
+        word_count: usize,
+        is_signed: bool,
+    ) -> Result<Arc<Kernel>> {
+        let isa = match self.vectors {
+            Vectors::Avx512 => Some(x86::Isa::Avx512),
+            Vectors::Avx2 => Some(x86::Isa::Avx2),
+            _ => None,
         };
-        let ((wide, block), (edge, lanes)) = (wide?, edge?);
-        let kernel = Arc::new(Kernel {
-            accesses,
-            reductions: body.contributions.iter().map(|&(reduction, _)| reduction).collect(),
-            word_count,
-            lane_bits: body.lane_bits,
-            lanes: lanes.into(),
-            block: block.into(),
-            cost: body.cost() as u64,
-            is_signed,
-            entries: Default::default(),
-            iterations_run: Default::default(),
-        });
-        self.kernels.push((kernel.clone(), [wide, edge]));
+        let lanes = isa.map_or(16, x86::Isa::vector_bytes) * 8 / body.lane_bits;
+        let routines = match isa {
+            Some(isa) => self.direct_routines(body, isa),
+            None => self.portable_routines(body, lanes),
+        };
+        let (routines, blocks): (Vec<FuncId>, Vec<u32>) = routines?.into_iter().unzip();
+        let kernel = Arc::new(Kernel::new(body, preparation, word_count, lanes, &blocks, is_signed));
+        self.kernels.push((kernel.clone(), routines));
         Ok(kernel)
     }
 
@@ -49,31 +47,33 @@ impl Linker<'_> {
         signature(convention, &[types::I64; 3], types::I64)
     }
 
-    fn direct_routines(&mut self, body: &Body, isa: x86::Isa) -> [Result<Defined>; 2] {
-        x86::compile(body, isa).map(|code| {
+    fn direct_routines(&mut self, body: &Body, isa: x86::Isa) -> Result<Vec<Defined>> {
+        let define = |code: x86::Code| {
             let id = self.declare(&self.routine_signature())?;
             self.jit.define_function_bytes(id, 64, &code.bytes, &[]).map_err(backend_error)?;
             self.kernel_stack_bytes = self.kernel_stack_bytes.max(code.frame_bytes as usize);
             Ok((id, code.block))
-        })
+        };
+        x86::compile(body, isa).into_iter().map(define).collect()
     }
 
-    fn portable_routines(&mut self, body: &Body) -> [Result<Defined>; 2] {
-        let lanes = 128 / body.lane_bits;
+    fn portable_routines(&mut self, body: &Body, lanes: u32) -> Result<Vec<Defined>> {
         // Cranelift spills early and compiles slowly, so long bodies get fewer copies.
-        let vectors = match body.cost() {
-            0..=32 => 4,
-            33..=512 => 2,
+        let group = match body.cost() {
+            0..=32 if !body.has_masked_loop() => 4,
+            0..=512 => 2,
             _ => 1,
         };
-        [Routine::wide(body, lanes, vectors), Routine::edge(body, lanes)].map(|routine| {
-            let id = self.declare(&self.routine_signature())?;
+        let wide = Shape::wide(lanes, body.ring_len.map_or(group, |len| len / lanes), group);
+        let define = |shape| {
+            let (id, routine) = (self.declare(&self.routine_signature())?, Routine::new(body, shape));
             let stack_bytes = self.define(id, self.routine_signature(), |_, builder| {
                 lanes::emit(builder, &routine);
                 Ok(())
             })?;
             self.kernel_stack_bytes = self.kernel_stack_bytes.max(stack_bytes);
             Ok((id, routine.block))
-        })
+        };
+        [wide, wide.edge(body)].into_iter().map(define).collect()
     }
 }

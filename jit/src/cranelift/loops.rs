@@ -1,30 +1,21 @@
 //! Loops, and how a scalar loop takes turns with its vector kernel.
 
-use std::sync::Arc;
-
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, Block, InstBuilder, types};
+use cranelift_codegen::ir::{self, Block, InstBuilder};
 use overdub_ir::{Inst, Op, Region, Result, Value};
 
 use super::control::Exit;
-use super::layout::{load_word, machine_type, resize, to_word};
+use super::launch::Launch;
+use super::layout::load_word;
 use super::params;
 use super::translator::{Translator, block_args};
 use crate::report::Vectorised;
-use crate::vector::launch::{self, BURST, Kernel, SCALAR_END};
-use crate::vector::reduction::Reduction;
-use crate::vector::{Takeover, vectorise};
+use crate::vector::launch::SCALAR_END;
+use crate::vector::{Takeover, VectorLoop, vectorise};
 use crate::{LoopReport, Obstacle, Vectors};
 
 /// A loop that may end early runs this many passes before its first launch, since many end within those.
 const PASSES_BEFORE_LAUNCH: i64 = 32;
-
-struct Launch {
-    kernel: Arc<Kernel>,
-    /// The values that the kernel takes, each with its first argument word.
-    captures: Vec<(Value, usize)>,
-    takeover: Option<Takeover>,
-}
 
 impl Translator<'_, '_, '_> {
     pub fn any_loop(&mut self, inst: Inst) -> Result<()> {
@@ -51,22 +42,29 @@ impl Translator<'_, '_, '_> {
     /// Compiles the loop's kernel if it can have one, and reports either way.
     fn kernel(&mut self, inst: Inst) -> Result<Option<Launch>> {
         let (function, vectors) = (self.function, self.linker.vectors);
-        let vectorised = if vectors == Vectors::Off {
+        let mut vectorised = if vectors == Vectors::Off {
             Err(Obstacle::new("vectors are off", None))
         } else {
             vectorise(function, inst, self.linker.math)
         };
+        // This is the code for the passes that the outer kernel leaves, whose float totals must be the same as there.
+        let keeps_order = |(vector_loop, _): &(VectorLoop, _)| {
+            vector_loop.preparation.reductions.iter().all(|reduction| !reduction.ty.is_float())
+        };
+        if self.loops_in_lanes.contains(&inst) && !vectorised.as_ref().is_ok_and(keeps_order) {
+            let reason = "the loop around it is vector code, and runs it in each lane";
+            vectorised = Err(Obstacle::new(reason, function.location(inst)));
+        }
         let (outcome, launch) = match vectorised {
-            Ok((mut vector_loop, takeover)) => {
-                let (captures, scalar_branches) =
-                    (std::mem::take(&mut vector_loop.captures), std::mem::take(&mut vector_loop.scalar_branches));
+            Ok((VectorLoop { body, arguments, preparation, word_count, inner_loops, scalar_branches }, takeover)) => {
+                self.loops_in_lanes.extend(inner_loops);
                 let counter =
                     takeover.as_ref().map_or_else(|| function.op(inst).operands()[0], |takeover| takeover.range[0]);
                 let is_signed = self.scalar(counter).is_signed();
-                let kernel = self.linker.define_kernel(vector_loop, is_signed)?;
+                let kernel = self.linker.define_kernel(&body, preparation, word_count, is_signed)?;
                 (
                     Ok(Vectorised { vectors, kernel: kernel.clone(), scalar_branches }),
-                    Some(Launch { kernel, captures, takeover }),
+                    Some(Launch { kernel, arguments, takeover }),
                 )
             }
             Err(obstacle) => (Err(obstacle), None),
@@ -203,41 +201,5 @@ impl Translator<'_, '_, '_> {
         self.bind(&takeover.reduced, &reduced);
         self.jump(pass, params);
         self.enter(pass, params);
-    }
-
-    fn launch_words(&mut self, launch: &Launch) -> ir::Value {
-        let (words, zero) = (self.stack_words(launch.kernel.word_count), self.word(0));
-        self.store_words(words, BURST, &[zero], false);
-        words
-    }
-
-    /// Whether a range that is not empty is worth a launch.
-    fn is_long(&mut self, Launch { kernel, .. }: &Launch, range: [ir::Value; 2]) -> ir::Value {
-        let [index, end] = range.map(|bound| to_word(self.builder, bound, kernel.is_signed));
-        let left = self.builder.ins().isub(end, index);
-        self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, left, kernel.shortest_run() as i64)
-    }
-
-    /// Runs the kernel from the `current` values of its reductions. Returns the index that it reached, and their values.
-    fn launch(
-        &mut self,
-        Launch { kernel, captures, .. }: &Launch,
-        words: ir::Value,
-        range: [ir::Value; 2],
-        current: &[ir::Value],
-    ) -> (ir::Value, Vec<ir::Value>) {
-        for &(value, first_word) in captures {
-            let is_signed = self.function.scalar(value).is_some_and(|ty| ty.is_signed());
-            self.store_words(words, first_word, &self.all_leaves(&[value]), is_signed);
-        }
-        for (reduction, &value) in kernel.reductions.iter().zip(current) {
-            self.store_words(words, reduction.word, &[value], false);
-        }
-        let [index, end] = range.map(|bound| to_word(self.builder, bound, kernel.is_signed));
-        let address = self.address_of(Arc::as_ptr(kernel));
-        let reached = self.call_address(launch::launch as *const u8, &[address, words, index, end], types::I64);
-        let reached = resize(self.builder, reached, self.builder.func.dfg.value_type(range[0]), false);
-        let reload = |reduction: &Reduction| load_word(self.builder, words, reduction.word, machine_type(reduction.ty));
-        (reached, kernel.reductions.iter().map(reload).collect())
     }
 }

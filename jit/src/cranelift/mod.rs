@@ -7,6 +7,7 @@ mod facts;
 mod frame_buffers;
 mod kernel;
 mod lanes;
+mod launch;
 mod layout;
 mod loops;
 mod memory;
@@ -28,7 +29,7 @@ use overdub_ir::{
 
 use self::layout::{leaves_of, load_word, to_word};
 use crate::runtime::{Context, FailureSite, std_math};
-use crate::vector::launch::{self, Kernel};
+use crate::vector::launch::{Entry as RoutineEntry, Kernel};
 use crate::{LoopReport, Vectors};
 
 /// Takes the arguments in `words` and leaves the results there. Returns zero unless it failed.
@@ -82,7 +83,7 @@ struct Linker<'a> {
     /// See `call_rarely`.
     trampoline: FuncId,
     needs_trampoline: bool,
-    kernels: Vec<(Arc<Kernel>, [FuncId; 2])>,
+    kernels: Vec<(Arc<Kernel>, Vec<FuncId>)>,
     /// The sum of all frames, which bounds the stack used between two recursive calls.
     stack_bytes: usize,
     /// The largest frame of a kernel. Those call nothing, so only one is on the stack.
@@ -169,10 +170,11 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
     }
     linker.jit.finalize_definitions().map_err(backend_error)?;
     for (kernel, routines) in &linker.kernels {
-        let addresses = routines.map(|id| linker.jit.get_finalized_function(id));
-        // SAFETY: both routines were compiled with this signature, and live as long as the kernel is used.
-        let entries = unsafe { std::mem::transmute::<[*const u8; 2], [launch::Entry; 2]>(addresses) };
-        kernel.entries.get_or_init(|| entries);
+        for (gear, &routine) in kernel.gears.iter().zip(routines) {
+            let address = linker.jit.get_finalized_function(routine);
+            // SAFETY: the routine was compiled with this signature, and lives as long as the kernel is used.
+            gear.entry.get_or_init(|| unsafe { std::mem::transmute::<*const u8, RoutineEntry>(address) });
+        }
     }
     linker.stack_bytes += linker.kernel_stack_bytes;
     let is_checked = linker.reaches_recursion[FunctionId::ENTRY.index()] || linker.stack_bytes > UNCHECKED_STACK;

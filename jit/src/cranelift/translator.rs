@@ -1,6 +1,6 @@
 //! The state of one function's translation, and how it fails. The neighbouring files add the ops.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -29,6 +29,8 @@ pub(super) struct Translator<'a, 'linker, 'builder> {
     /// The end of each `For`, by its counter.
     pub counter_ends: HashMap<Value, Value>,
     pub facts: Facts,
+    /// The loops that the kernel of a loop around them runs in its lanes.
+    pub loops_in_lanes: HashSet<Inst>,
     /// The buffers that live in the frame, with their lengths. The leaves of such a buffer are those of its view.
     pub frame_buffers: HashMap<Value, u64>,
     /// The buffer that the instruction just before has made, with its length.
@@ -65,6 +67,7 @@ pub(super) fn translate(
         is_cold: false,
         counter_ends: HashMap::new(),
         facts: Facts::default(),
+        loops_in_lanes: HashSet::new(),
         frame_buffers,
         newest_buffer: None,
         result_words,

@@ -69,11 +69,12 @@ impl Graph {
         let Node { op, args } = self.node(mask).clone();
         match (op, &args[..]) {
             _ if a == b => a,
+            _ if let Some(holds) = self.truth(mask) => [b, a][usize::from(holds)],
             (LaneOp::MaskNot, &[inner]) => self.choose(ty, inner, b, a),
             _ if ty == Scalar::Bool => {
                 let inverse = self.not(mask);
-                let parts = [[mask, a], [inverse, b]].map(|pair| self.add(LaneOp::Mask(Logic::And), pair));
-                self.add(LaneOp::Mask(Logic::Or), parts)
+                let [then, otherwise] = [(mask, a), (inverse, b)].map(|(mask, value)| self.and(mask, value));
+                self.or(then, otherwise)
             }
             (LaneOp::CompareFloat(Relation::Lt), &[low, high]) if ty == self.lane_type() && (low, high) == (a, b) => {
                 self.add(LaneOp::Float(FloatOp::Lesser, ty), [a, b])

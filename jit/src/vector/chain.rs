@@ -6,8 +6,7 @@ use std::collections::HashMap;
 
 use overdub_ir::{Function, Inst, Math, Op, Overflow, Region, ScalarOp, Value};
 
-use super::access::Addresses;
-use super::obstacle::vector_arms;
+use super::obstacle::Obstacles;
 use super::reduction::{Headroom, Reduction};
 use crate::report::Obstacle;
 
@@ -31,13 +30,13 @@ pub struct Chains {
 
 const NOT_A_REDUCTION: &str = "it carries a variable from one pass to the next, and not just to sum or reduce into it";
 
-pub fn find(function: &Function, addresses: &Addresses<'_>, inst: Inst, math: Math) -> Result<Chains, Obstacle> {
+pub fn find(function: &Function, obstacles: &Obstacles<'_>, inst: Inst, math: Math) -> Result<Chains, Obstacle> {
     let body = function.op(inst).regions()[0];
     let carried = &function.params(body)[1..];
     let refuse = |reason| Obstacle::new(reason, function.location(inst));
     let mut finder = Finder {
         function,
-        addresses,
+        obstacles,
         partials: carried.iter().copied().zip(0..).collect(),
         comparisons: HashMap::new(),
         ops: vec![None; carried.len()],
@@ -69,7 +68,7 @@ pub fn find(function: &Function, addresses: &Addresses<'_>, inst: Inst, math: Ma
 
 struct Finder<'a> {
     function: &'a Function,
-    addresses: &'a Addresses<'a>,
+    obstacles: &'a Obstacles<'a>,
     /// The carried values and what is computed from them, each with its chain.
     partials: HashMap<Value, usize>,
     /// For each comparison of a partial result, the link that it makes if it selects the term when it holds.
@@ -92,6 +91,13 @@ impl Finder<'_> {
         let (function, op) = (self.function, self.function.op(inst));
         if let Op::If(condition, then, otherwise) = *op {
             return self.branch(inst, condition, [then, otherwise]);
+        }
+        if let Op::For { body, .. } | Op::Loop { body, .. } = *op {
+            // An inner loop may compute terms, but not reduce.
+            let links = self.links.len();
+            self.region(body)?;
+            let mut passed = op.operands().into_iter().chain(function.yields(body).iter().copied());
+            return (self.links.len() == links && passed.all(|value| self.is_term(value))).then_some(());
         }
         if op.operands().iter().all(|&operand| self.is_term(operand)) {
             return Some(());
@@ -133,7 +139,7 @@ impl Finder<'_> {
     fn branch(&mut self, inst: Inst, condition: Value, arms: [Region; 2]) -> Option<()> {
         let function = self.function;
         self.is_term(condition).then_some(())?;
-        let is_vector = vector_arms(function, self.addresses, condition, arms);
+        let is_vector = self.obstacles.vector_arms(condition, arms);
         let arms: Vec<Region> = (0..2).filter(|&arm| is_vector[arm]).map(|arm| arms[arm]).collect();
         arms.iter().try_for_each(|&arm| self.region(arm))?;
         function.results(inst).iter().enumerate().try_for_each(|(place, &result)| {

@@ -2,13 +2,13 @@
 //!
 //! All lanes of a graph have one size, 32 or 64 bits. A narrower integer is kept extended to that size. An `f32` in a
 //! 64-bit lane has the low half, and the high half is junk. A `bool` is a mask.
+//!
+//! A node belongs to the innermost loop that it depends on, so whatever is invariant in an inner loop is outside it.
 
 use std::collections::HashMap;
 
 use overdub_ir::{Scalar, ScalarOp};
 use smallvec::SmallVec;
-
-use super::reduction::Reduction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(pub u32);
@@ -107,6 +107,10 @@ pub enum LaneOp {
     FirstExit,
     /// What each lane has reduced in earlier blocks. It is kept in the argument words from this one on.
     Accumulator(usize),
+    /// The lanes that the launcher wants run, as a mask.
+    InWindow,
+    /// Each lane's element of a ring, zero-extended at first. This word holds the address of a block's worth of lanes.
+    Ring(usize),
     /// Zero-extends. A stream that the loop never writes may be read at any time, and more than once.
     Load {
         stream: Stream,
@@ -115,6 +119,17 @@ pub enum LaneOp {
     /// The zero-extended elements at the operand's indices, from the address in the word `base`. Lanes are 64 bits.
     Gather {
         base: usize,
+        bytes: u32,
+    },
+    /// The element at the address in the word `base`, in every lane. The bits above it are junk.
+    Repeated {
+        base: usize,
+        bytes: u32,
+    },
+    /// Zero-extended elements that are as many bytes apart as the word `stride` says. `base` is as in a stream.
+    Strided {
+        base: usize,
+        stride: usize,
         bytes: u32,
     },
     Float(FloatOp, Scalar),
@@ -148,11 +163,43 @@ pub enum LaneOp {
     Select,
     /// The lanes of the mask need scalar code. It has no result.
     Exit,
+    /// Its operand, which keeps its value when the variable or ring that it came from changes.
+    Copy,
+    /// What an inner loop carries, starting from the operand. The number tells variables apart.
+    Variable(usize),
+    /// Begins the inner loop of this number. If there is an operand, the loop is skipped unless it has a lane set.
+    Enter(usize),
+    /// Gives a variable its value for the next pass. All of a loop's take effect at once.
+    Next,
+    /// Ends a pass of the inner loop. That of a masked loop takes the lanes that go on.
+    Repeat(usize),
+    /// What a variable is after its loop.
+    Final,
+    /// Only in routines.
+    Store(Stream),
+    /// Replaces an accumulator or a ring with the second operand. Only in routines.
+    Update,
     /// A value that needs 64-bit lanes, in a graph with narrower ones.
     TooWide,
 }
 
 impl LaneOp {
+    /// Whether it is part of the frame of an inner loop.
+    pub fn is_control(self) -> bool {
+        matches!(self, LaneOp::Variable(_) | LaneOp::Enter(_) | LaneOp::Next | LaneOp::Repeat(_) | LaneOp::Final)
+    }
+
+    /// Whether it takes no instruction of its own in each vector.
+    pub fn is_free(self) -> bool {
+        self.is_control() || matches!(self, LaneOp::Splat(_) | LaneOp::Word(_))
+    }
+
+    /// Whether it depends on the place of its vector in the block.
+    pub fn is_of_its_lanes(self) -> bool {
+        use LaneOp::{Exit, InWindow, LanePlace, Load, Ring, Strided};
+        matches!(self, LanePlace | InWindow | Ring(_) | Load { .. } | Strided { .. } | Exit)
+    }
+
     /// `Min` or `Max` on integers of type `ty`.
     pub fn int_extreme(op: ScalarOp, ty: Scalar, lane_bits: u32) -> LaneOp {
         LaneOp::IntExtreme { is_max: op == ScalarOp::Max, signed: ty.is_signed() || ty.bits() < lane_bits }
@@ -165,21 +212,31 @@ pub struct Node {
     pub args: SmallVec<[NodeId; 3]>,
 }
 
+/// Zero for the body itself, or one more than the number of an inner loop. A loop's is above those around it.
+pub type Scope = usize;
+
 /// Builds nodes in order, and gives the same node for the same op on the same operands.
 pub struct Graph {
     pub lane_bits: u32,
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
+    pub(super) scopes: Vec<Scope>,
     known: HashMap<Node, NodeId>,
 }
 
 impl Graph {
     pub fn new(lane_bits: u32) -> Graph {
-        Graph { lane_bits, nodes: Vec::new(), known: HashMap::new() }
+        Graph { lane_bits, nodes: Vec::new(), scopes: Vec::new(), known: HashMap::new() }
     }
 
     pub fn add<const N: usize>(&mut self, op: LaneOp, args: [NodeId; N]) -> NodeId {
-        *self.known.entry(Node { op, args: args.into_iter().collect() }).or_insert_with_key(|node| {
+        let scope = args.iter().map(|arg| self.scopes[arg.index()]).max();
+        self.add_in(scope.unwrap_or(0), op, &args)
+    }
+
+    pub fn add_in(&mut self, scope: Scope, op: LaneOp, args: &[NodeId]) -> NodeId {
+        *self.known.entry(Node { op, args: args.into() }).or_insert_with_key(|node| {
             self.nodes.push(node.clone());
+            self.scopes.push(scope);
             NodeId(self.nodes.len() as u32 - 1)
         })
     }
@@ -192,63 +249,32 @@ impl Graph {
         self.add(LaneOp::Splat(bits & (u64::MAX >> (64 - self.lane_bits))), [])
     }
 
-    pub fn select(&mut self, mask: NodeId, then: NodeId, otherwise: NodeId) -> NodeId {
-        if then == otherwise { then } else { self.add(LaneOp::Select, [mask, then, otherwise]) }
+    pub fn variable(&mut self, inner: usize, initial: NodeId) -> NodeId {
+        self.add_in(inner + 1, LaneOp::Variable(self.nodes.len()), &[initial])
     }
 
-    pub fn not(&mut self, mask: NodeId) -> NodeId {
-        match self.node(mask) {
-            Node { op: LaneOp::MaskNot, args } => args[0],
-            _ => self.add(LaneOp::MaskNot, [mask]),
+    /// Ends the loop `inner`, which is in the scope `outer`. `nexts` pairs each variable with its next value. Returns
+    /// their final values.
+    pub fn close_loop(
+        &mut self,
+        (inner, outer): (usize, Scope),
+        [guard, again]: [Option<NodeId>; 2],
+        nexts: &[[NodeId; 2]],
+    ) -> Vec<NodeId> {
+        self.add_in(inner + 1, LaneOp::Enter(inner), guard.as_slice());
+        for &[variable, next] in nexts {
+            let next = if next == variable { next } else { self.lasting(next) };
+            self.add_in(inner + 1, LaneOp::Next, &[variable, next]);
         }
+        self.add_in(outer, LaneOp::Repeat(inner), again.as_slice());
+        nexts.iter().map(|&[variable, _]| self.add_in(outer, LaneOp::Final, &[variable])).collect()
     }
 
-    /// The body that makes `stores` and `contributions`, without the nodes that neither they nor an exit need.
-    pub fn finish(self, stores: Vec<(Stream, NodeId)>, contributions: Vec<(Reduction, NodeId)>) -> Body {
-        let mut is_live: Vec<bool> = self.nodes.iter().map(|node| node.op == LaneOp::Exit).collect();
-        stores.iter().for_each(|(_, value)| is_live[value.index()] = true);
-        contributions.iter().for_each(|(_, value)| is_live[value.index()] = true);
-        for (index, node) in self.nodes.iter().enumerate().rev() {
-            if is_live[index] {
-                node.args.iter().for_each(|arg| is_live[arg.index()] = true);
-            }
+    /// `value`, in a form that can be read after variables and rings have got their next values.
+    pub fn lasting(&mut self, value: NodeId) -> NodeId {
+        match self.node(value).op {
+            LaneOp::Variable(_) | LaneOp::Ring(_) => self.add(LaneOp::Copy, [value]),
+            _ => value,
         }
-        let live: Vec<usize> = (0..self.nodes.len()).filter(|&index| is_live[index]).collect();
-        Body { lane_bits: self.lane_bits, nodes: self.nodes, stores, contributions }.reordered(&live)
-    }
-}
-
-/// One iteration: nodes in order, then at most one store to each stream and one contribution to each reduction.
-pub struct Body {
-    pub lane_bits: u32,
-    pub nodes: Vec<Node>,
-    pub stores: Vec<(Stream, NodeId)>,
-    pub contributions: Vec<(Reduction, NodeId)>,
-}
-
-impl Body {
-    /// The nodes at the indices in `order`, which has each after its operands.
-    pub fn reordered(&self, order: &[usize]) -> Body {
-        let mut places = vec![NodeId(0); self.nodes.len()];
-        order.iter().zip(0..).for_each(|(&index, place)| places[index] = NodeId(place));
-        let moved =
-            |Node { op, args }: &Node| Node { op: *op, args: args.iter().map(|arg| places[arg.index()]).collect() };
-        Body {
-            lane_bits: self.lane_bits,
-            nodes: order.iter().map(|&index| moved(&self.nodes[index])).collect(),
-            stores: self.stores.iter().map(|&(stream, value)| (stream, places[value.index()])).collect(),
-            contributions: self.contributions.iter().map(|&(into, value)| (into, places[value.index()])).collect(),
-        }
-    }
-
-    pub fn fits_its_lanes(&self) -> bool {
-        self.nodes.iter().all(|node| node.op != LaneOp::TooWide)
-    }
-
-    /// Roughly how many instructions an iteration takes.
-    pub fn cost(&self) -> usize {
-        self.nodes.iter().filter(|node| !matches!(node.op, LaneOp::Splat(_) | LaneOp::Word(_))).count()
-            + self.stores.len()
-            + self.contributions.len()
     }
 }

@@ -7,34 +7,43 @@
 //! paths of math functions are all exact for that one reason.
 
 mod access;
+pub mod arguments;
 mod arithmetic;
 mod bits;
+pub mod body;
 mod chain;
 mod convert;
 mod counted;
 pub mod graph;
 pub mod launch;
 mod lower;
+mod masks;
+mod nesting;
 mod obstacle;
 pub mod reduction;
 pub mod routine;
 mod schedule;
+pub mod sum;
 
 use overdub_ir::{Function, Inst, Math, Op, Value};
 
 use self::access::Addresses;
+use self::arguments::Arguments;
+use self::body::Body;
 use self::counted::{Counted, as_counted};
-use self::graph::Body;
-use self::launch::Access;
+use self::graph::LaneOp;
+use self::launch::Preparation;
+use self::obstacle::Obstacles;
 use crate::report::Obstacle;
 
 /// A loop that can run as vector code.
 pub struct VectorLoop {
     pub body: Body,
-    /// The values from outside the loop, each with its first word among the kernel's arguments.
-    pub captures: Vec<(Value, usize)>,
-    pub accesses: Vec<Access>,
+    pub arguments: Arguments,
+    pub preparation: Preparation,
     pub word_count: usize,
+    /// The loops that run in its lanes.
+    pub inner_loops: Vec<Inst>,
     /// The branches of the user's that exit to scalar code.
     pub scalar_branches: Vec<Obstacle>,
 }
@@ -47,7 +56,7 @@ pub struct Takeover {
     pub reduced: Vec<Value>,
 }
 
-/// Vectorises the loop `inst`, or says what prevents it. The captures of a `Loop` may be parameters of its body.
+/// Vectorises the loop `inst`, or says what prevents it. The arguments of a `Loop` may be parameters of its body.
 pub fn vectorise(function: &Function, inst: Inst, math: Math) -> Result<(VectorLoop, Option<Takeover>), Obstacle> {
     let &Op::Loop { body, .. } = function.op(inst) else { return Ok((vectorise_for(function, inst, math)?, None)) };
     let refusal = || {
@@ -67,18 +76,20 @@ pub fn vectorise(function: &Function, inst: Inst, math: Math) -> Result<(VectorL
         |&inst: &Inst| if let Op::For { carried, .. } = counted.op(inst) { Some((inst, carried)) } else { None };
     let (inst, carried) = counted.insts(counted.body()).iter().find_map(carried).ok_or_else(refusal)?;
     let mut vector_loop = vectorise_for(counted, inst, math)?;
-    vector_loop.captures.iter_mut().for_each(|(value, _)| *value = source(*value));
+    vector_loop.arguments.rename(source);
     Ok((vector_loop, Some(Takeover { range: [counter, end], reduced: carried.iter().copied().map(source).collect() })))
 }
 
 fn vectorise_for(function: &Function, inst: Inst, math: Math) -> Result<VectorLoop, Obstacle> {
     let body = function.op(inst).regions()[0];
     let addresses = Addresses::new(function, body);
-    if let Some(obstacle) = obstacle::in_region(function, &addresses, body) {
+    let obstacles = Obstacles::new(function, &addresses, body, math);
+    if let Some(obstacle) = obstacles.in_region(body) {
         return Err(obstacle);
     }
-    let chains = chain::find(function, &addresses, inst, math)?;
+    let chains = chain::find(function, &obstacles, inst, math)?;
+    let lower = |lane_bits| lower::lower(function, (&addresses, &obstacles), &chains, body, lane_bits);
     // Narrow lanes hold twice the iterations, so they are used unless a 64-bit value is really computed.
-    let narrow = lower::lower(function, &addresses, &chains, body, 32)?;
-    if narrow.body.fits_its_lanes() { Ok(narrow) } else { lower::lower(function, &addresses, &chains, body, 64) }
+    let narrow = lower(32)?;
+    if narrow.body.has(|op| op == LaneOp::TooWide) { lower(64) } else { Ok(narrow) }
 }

@@ -1,8 +1,10 @@
 //! A lane graph laid out as one block of a kernel, which is what the three emitters take.
 
-use super::graph::{Body, LaneOp, Logic, Node, NodeId, Relation, Stream};
+use std::ops::Range;
+
+use super::body::{Body, Course};
+use super::graph::{LaneOp, Logic, Node, NodeId, Relation};
 use super::launch::{WINDOW_END, WINDOW_START};
-use super::reduction::Reduction;
 
 /// A node of one of the block's vectors.
 pub struct Step {
@@ -11,155 +13,241 @@ pub struct Step {
     pub first_lane: u32,
 }
 
-pub struct Store {
-    pub stream: Stream,
-    pub first_lane: u32,
-    pub value: NodeId,
+/// How a routine covers its block.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub lanes: u32,
+    pub vectors: u32,
+    /// How many vectors are interleaved, so that their latencies overlap. Such groups follow each other.
+    pub group: u32,
+    /// Whether only the lanes in the window that the launcher sets have any effect.
+    pub is_windowed: bool,
 }
 
-/// The next value of an accumulator, for either way in which a block can end.
-pub struct Update {
-    /// The step that reads the accumulator.
-    pub accumulator: NodeId,
-    pub word: usize,
-    pub commit: NodeId,
-    pub salvage: NodeId,
+impl Shape {
+    pub fn wide(lanes: u32, vectors: u32, group: u32) -> Shape {
+        Shape { lanes, vectors, group: group.min(vectors), is_windowed: false }
+    }
+
+    /// The shape for the ends of a run whose middle has this one. Only a whole ring can go round.
+    pub fn edge(self, body: &Body) -> Shape {
+        let shape = if body.ring_len.is_some() { self } else { Shape::wide(self.lanes, 1, 1) };
+        Shape { is_windowed: true, ..shape }
+    }
 }
 
-/// `fn(words, start, end) -> first unfinished index`, for a positive multiple of `block` iterations.
+/// `fn(words, start, end) -> first unfinished index`, for at least `block` iterations. If those are not whole blocks,
+/// the last block overlaps the one before.
 ///
-/// For each block, the kernel runs `steps[..hot_steps]`. If no lane exits, it makes the `commit` stores and goes on.
-/// Otherwise it runs the other steps, makes the `salvage` stores, and returns the index of the first lane that exited.
-/// Either way it updates the accumulators, which are in their words when it returns.
+/// For each block, the kernel runs the steps before `commit_start`. If no lane exits, it runs those before
+/// `salvage_start` and goes on. Otherwise it runs those from there on, and returns the index of the first lane that
+/// exited. Accumulators and rings are in memory when it returns.
 pub struct Routine {
     pub lane_bits: u32,
     /// The iterations in a block, at most 64.
     pub block: u32,
     pub steps: Vec<Step>,
-    pub hot_steps: usize,
-    pub commit: Vec<Store>,
-    pub salvage: Vec<Store>,
-    pub updates: Vec<Update>,
+    pub commit_start: usize,
+    pub salvage_start: usize,
+    pub loops: Vec<Course>,
 }
 
 impl Routine {
-    /// `vectors` copies of `body`, interleaved so that their latencies overlap.
-    pub fn wide(body: &Body, lanes: u32, vectors: u32) -> Routine {
-        Routine::new(body, lanes, vectors, false)
-    }
-
-    /// One vector, of which only the lanes in the window that the launcher sets have any effect.
-    pub fn edge(body: &Body, lanes: u32) -> Routine {
-        Routine::new(body, lanes, 1, true)
+    pub fn new(body: &Body, shape: Shape) -> Routine {
+        let copies = vec![Vec::new(); body.nodes.len()];
+        let mut writer = Writer { body, shape, steps: Vec::new(), varies: varying(body), copies, window: None };
+        writer.window = shape.is_windowed.then(|| writer.window());
+        let accumulators: Vec<NodeId> = (body.effects.contributions.iter())
+            .map(|(reduction, _)| writer.push(LaneOp::Accumulator(reduction.lanes_word()), &[], 0))
+            .collect();
+        let (can_exit, all) = (body.has(|op| op == LaneOp::Exit), 0..shape.vectors);
+        let groups = || all.clone().step_by(shape.group as usize).map(|first| first..first + shape.group);
+        let mut stretches = body.stretches();
+        let last = stretches.pop_if(|last| !body.nodes[last.start].op.is_control()).unwrap_or_default();
+        for stretch in stretches {
+            match body.nodes[stretch.start].op.is_control() {
+                true => writer.nodes(stretch, all.clone()),
+                false => groups().for_each(|group| writer.nodes(stretch.clone(), group)),
+            }
+        }
+        for group in groups() {
+            writer.nodes(last.clone(), group.clone());
+            // With no exit to wait for, a group's results need not stay in registers.
+            if !can_exit {
+                writer.store(group, &writer.window.clone());
+            }
+        }
+        let (commit_start, window) = (writer.steps.len(), writer.window.clone());
+        if can_exit {
+            writer.store(all.clone(), &window);
+        }
+        writer.reduce(&accumulators, &window);
+        let salvage_start = writer.steps.len();
+        if can_exit {
+            let before_exit = Some(writer.before_exit());
+            writer.store(all, &before_exit);
+            writer.reduce(&accumulators, &before_exit);
+        }
+        let (block, loops) = (shape.lanes * shape.vectors, body.loops.clone());
+        Routine { lane_bits: body.lane_bits, block, steps: writer.steps, commit_start, salvage_start, loops }
     }
 
     pub fn can_exit(&self) -> bool {
         self.steps.iter().any(|step| step.node.op == LaneOp::Exit)
     }
 
-    fn new(body: &Body, lanes: u32, vectors: u32, is_windowed: bool) -> Routine {
-        let mut routine = Routine {
-            lane_bits: body.lane_bits,
-            block: lanes * vectors,
-            steps: Vec::new(),
-            hot_steps: 0,
-            commit: Vec::new(),
-            salvage: Vec::new(),
-            updates: Vec::new(),
-        };
-        let window = is_windowed.then(|| routine.window());
-        // For each node, its copy in each vector, or its one copy if all vectors would compute the same.
-        let mut copies: Vec<Vec<NodeId>> = Vec::new();
-        let copy_of = |copies: &[NodeId], vector: u32| copies[vector as usize % copies.len()];
-        for node in &body.nodes {
-            let is_per_vector = matches!(node.op, LaneOp::LanePlace | LaneOp::Load { .. } | LaneOp::Exit)
-                || node.args.iter().any(|arg| copies[arg.index()].len() > 1);
-            let copy = |vector| {
-                let mut args: Vec<NodeId> = node.args.iter().map(|arg| copy_of(&copies[arg.index()], vector)).collect();
-                if let (LaneOp::Exit, Some(window)) = (node.op, window) {
-                    args[0] = routine.push(LaneOp::Mask(Logic::And), &[args[0], window], 0);
-                }
-                routine.push(node.op, &args, vector * lanes)
-            };
-            let new = (0..if is_per_vector { vectors } else { 1 }).map(copy).collect();
-            copies.push(new);
-        }
-        for &(stream, value) in &body.stores {
-            for vector in 0..vectors {
-                let store =
-                    Store { stream, first_lane: vector * lanes, value: copy_of(&copies[value.index()], vector) };
-                let store = if let Some(window) = window { routine.only_where(window, &store) } else { store };
-                routine.commit.push(store);
+    pub fn needs_fuel(&self) -> bool {
+        self.loops.iter().any(|course| matches!(course, Course::Masked))
+    }
+}
+
+/// For each node, whether vectors differ in it.
+fn varying(body: &Body) -> Vec<bool> {
+    let mut varies = vec![false; body.nodes.len()];
+    loop {
+        let mut is_settled = true;
+        for (index, Node { op, args }) in body.nodes.iter().enumerate() {
+            varies[index] |= op.is_of_its_lanes() || args.iter().any(|arg| varies[arg.index()]);
+            if *op == LaneOp::Next && varies[index] {
+                is_settled &= std::mem::replace(&mut varies[args[0].index()], true);
             }
         }
-        let mut terms = Vec::new();
-        for (reduction, value) in &body.contributions {
-            let term = |vector| {
-                let term = copy_of(&copies[value.index()], vector);
-                window.map_or(term, |window| routine.or_identity(window, term, reduction))
-            };
-            let of_vectors: Vec<NodeId> = (0..vectors).map(term).collect();
-            let word = reduction.lanes_word();
-            let accumulator = routine.push(LaneOp::Accumulator(word), &[], 0);
-            let commit = routine.accumulate(reduction, accumulator, &of_vectors);
-            routine.updates.push(Update { accumulator, word, commit, salvage: accumulator });
-            terms.push((reduction, of_vectors));
+        if is_settled {
+            return varies;
         }
-        routine.hot_steps = routine.steps.len();
-        if routine.can_exit() {
-            routine.add_salvage(lanes, &terms);
-        }
-        routine
     }
+}
 
-    fn or_identity(&mut self, mask: NodeId, term: NodeId, reduction: &Reduction) -> NodeId {
-        let identity = self.push(LaneOp::Splat(reduction.identity_bits(self.lane_bits)), &[], 0);
-        self.push(LaneOp::Select, &[mask, term, identity], 0)
-    }
+/// For each vector, the lanes that have effect, unless all do.
+type Limits = Option<Vec<NodeId>>;
 
-    /// Combines the terms first, so that one block waits for only one op of the block before.
-    fn accumulate(&mut self, reduction: &Reduction, accumulator: NodeId, terms: &[NodeId]) -> NodeId {
-        let op = reduction.lane_op(self.lane_bits);
-        let total = terms.iter().copied().reduce(|total, term| self.push(op, &[term, total], 0));
-        total.map_or(accumulator, |total| self.push(op, &[total, accumulator], 0))
-    }
+struct Writer<'a> {
+    body: &'a Body,
+    shape: Shape,
+    steps: Vec<Step>,
+    varies: Vec<bool>,
+    /// For each node, its copy in each vector so far, or its one copy if all vectors compute the same.
+    copies: Vec<Vec<NodeId>>,
+    window: Limits,
+}
 
-    fn push(&mut self, op: LaneOp, args: &[NodeId], first_lane: u32) -> NodeId {
-        self.steps.push(Step { node: Node { op, args: args.into() }, first_lane });
+impl Writer<'_> {
+    fn push(&mut self, op: LaneOp, args: &[NodeId], vector: u32) -> NodeId {
+        self.steps.push(Step { node: Node { op, args: args.into() }, first_lane: vector * self.shape.lanes });
         NodeId(self.steps.len() as u32 - 1)
     }
 
-    fn window(&mut self) -> NodeId {
-        let [place, start, end] =
-            [LaneOp::LanePlace, LaneOp::Word(WINDOW_START), LaneOp::Word(WINDOW_END)].map(|op| self.push(op, &[], 0));
-        let bounds = [(Relation::Le, [start, place]), (Relation::Lt, [place, end])];
-        let bounds = bounds.map(|(relation, args)| self.push(LaneOp::CompareInt { relation, signed: true }, &args, 0));
-        self.push(LaneOp::Mask(Logic::And), &bounds, 0)
+    fn copy_of(&self, node: NodeId, vector: u32) -> NodeId {
+        self.copies[node.index()][if self.varies[node.index()] { vector as usize } else { 0 }]
     }
 
-    /// `store`, writing back the old contents outside `mask`. The loop owns those elements, so nothing can tell.
-    fn only_where(&mut self, mask: NodeId, store: &Store) -> Store {
-        let old = self.push(LaneOp::Load { stream: store.stream, is_written: true }, &[], store.first_lane);
-        Store { value: self.push(LaneOp::Select, &[mask, store.value, old], store.first_lane), ..*store }
-    }
-
-    fn add_salvage(&mut self, lanes: u32, terms: &[(&Reduction, Vec<NodeId>)]) {
-        let (first_exit, block) = (self.push(LaneOp::FirstExit, &[], 0), self.block);
-        let is_before = |first_lane| {
-            let place = self.push(LaneOp::LanePlace, &[], first_lane);
-            self.push(LaneOp::CompareInt { relation: Relation::Lt, signed: true }, &[place, first_exit], first_lane)
-        };
-        let is_before: Vec<NodeId> = (0..block).step_by(lanes as usize).map(is_before).collect();
-        let commit = std::mem::take(&mut self.commit);
-        for store in &commit {
-            let store = self.only_where(is_before[(store.first_lane / lanes) as usize], store);
-            self.salvage.push(store);
+    fn nodes(&mut self, indices: Range<usize>, vectors: Range<u32>) {
+        for index in indices {
+            let Node { op, ref args } = self.body.nodes[index];
+            if matches!(op, LaneOp::Enter(_) | LaneOp::Repeat(_)) {
+                // All vectors go round together, while any has a lane that does.
+                let masks = args.first().map(|mask| self.copies[mask.index()].clone()).unwrap_or_default();
+                let any = masks.into_iter().reduce(|a, b| self.push(LaneOp::Mask(Logic::Or), &[a, b], 0));
+                self.push(op, any.as_slice(), 0);
+                continue;
+            }
+            let varies = self.varies[index];
+            for vector in vectors.clone().filter(|&vector| varies || vector == 0) {
+                let args: Vec<NodeId> = args.iter().map(|&arg| self.copy_of(arg, vector)).collect();
+                let copy = self.step(op, &args, vector);
+                self.copies[index].push(copy);
+            }
         }
-        self.commit = commit;
-        for (place, (reduction, terms)) in terms.iter().enumerate() {
-            let terms: Vec<NodeId> =
-                terms.iter().zip(&is_before).map(|(&term, &mask)| self.or_identity(mask, term, reduction)).collect();
-            self.updates[place].salvage = self.accumulate(reduction, self.updates[place].accumulator, &terms);
+    }
+
+    fn step(&mut self, op: LaneOp, args: &[NodeId], vector: u32) -> NodeId {
+        match (op, self.window.as_ref().map(|window| window[vector as usize])) {
+            (LaneOp::InWindow, Some(window)) => window,
+            (LaneOp::InWindow, None) => {
+                let zero = self.push(LaneOp::Splat(0), &[], vector);
+                self.compare(Relation::Eq, [zero, zero])
+            }
+            (LaneOp::Exit, Some(window)) => {
+                let mask = self.push(LaneOp::Mask(Logic::And), &[args[0], window], vector);
+                self.push(op, &[mask], vector)
+            }
+            _ => self.push(op, args, vector),
+        }
+    }
+
+    fn compare(&mut self, relation: Relation, args: [NodeId; 2]) -> NodeId {
+        self.push(LaneOp::CompareInt { relation, signed: true }, &args, 0)
+    }
+
+    fn window(&mut self) -> Vec<NodeId> {
+        let [start, end] = [WINDOW_START, WINDOW_END].map(|word| self.push(LaneOp::Word(word), &[], 0));
+        let vectors = 0..self.shape.vectors;
+        let of_vector = |vector| {
+            let place = self.push(LaneOp::LanePlace, &[], vector);
+            let is_early = self.compare(Relation::Lt, [place, start]);
+            let is_before_end = self.compare(Relation::Lt, [place, end]);
+            // Every early lane is before the end too.
+            self.push(LaneOp::Mask(Logic::Xor), &[is_early, is_before_end], vector)
+        };
+        vectors.map(of_vector).collect()
+    }
+
+    fn before_exit(&mut self) -> Vec<NodeId> {
+        let (first_exit, window, vectors) =
+            (self.push(LaneOp::FirstExit, &[], 0), self.window.clone(), self.shape.vectors);
+        let of_vector = |vector| {
+            let place = self.push(LaneOp::LanePlace, &[], vector);
+            let is_before = self.compare(Relation::Lt, [place, first_exit]);
+            let in_window =
+                |window: &Vec<_>| self.push(LaneOp::Mask(Logic::And), &[is_before, window[vector as usize]], 0);
+            window.as_ref().map_or(is_before, in_window)
+        };
+        (0..vectors).map(of_vector).collect()
+    }
+
+    /// The copy of `value` within `limits`, and what `other` gives outside them.
+    fn limited(&mut self, value: NodeId, vector: u32, limits: &Limits, other: impl Fn(&mut Self) -> NodeId) -> NodeId {
+        let value = self.copy_of(value, vector);
+        limits.as_ref().map_or(value, |limits| {
+            let other = other(self);
+            self.push(LaneOp::Select, &[limits[vector as usize], value, other], vector)
+        })
+    }
+
+    /// Writes back the old contents outside `limits`. The loop owns those elements, so nothing can tell.
+    fn store(&mut self, vectors: Range<u32>, limits: &Limits) {
+        let effects = &self.body.effects;
+        for &(stream, value) in &effects.stores {
+            for vector in vectors.clone() {
+                let old = |writer: &mut Self| writer.push(LaneOp::Load { stream, is_written: true }, &[], vector);
+                let value = self.limited(value, vector, limits, old);
+                self.push(LaneOp::Store(stream), &[value], vector);
+            }
+        }
+        for &[ring, next] in &effects.rings {
+            for vector in vectors.clone() {
+                let ring = self.copy_of(ring, vector);
+                let next = self.limited(next, vector, limits, |_| ring);
+                self.push(LaneOp::Update, &[ring, next], vector);
+            }
+        }
+    }
+
+    /// Combines the terms first, so that one block waits for only one op of the block before.
+    fn reduce(&mut self, accumulators: &[NodeId], limits: &Limits) {
+        let body = self.body;
+        for (&(reduction, value), &accumulator) in body.effects.contributions.iter().zip(accumulators) {
+            let (op, identity) = (reduction.lane_op(body.lane_bits), reduction.identity_bits(body.lane_bits));
+            let term = |writer: &mut Self, vector| {
+                writer.limited(value, vector, limits, |writer| writer.push(LaneOp::Splat(identity), &[], 0))
+            };
+            let first = term(self, 0);
+            let total = (1..self.shape.vectors).fold(first, |total, vector| {
+                let term = term(self, vector);
+                self.push(op, &[term, total], 0)
+            });
+            let next = self.push(op, &[total, accumulator], 0);
+            self.push(LaneOp::Update, &[accumulator, next], 0);
         }
     }
 }

@@ -26,7 +26,7 @@ pub enum Prefix {
     PF3 = 2,
 }
 
-/// The vector length, which also picks the encoding: EVEX for 512 bits, and VEX for the rest and for mask instructions.
+/// The vector length. The encoding is EVEX for 512 bits and for registers past the sixteenth, and otherwise VEX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
     Bits128,
@@ -82,8 +82,11 @@ impl Operands {
 
 #[derive(Clone, Copy)]
 pub enum Condition {
-    Below = 2,
+    AboveOrEqual = 3,
+    Zero = 4,
     NotZero = 5,
+    BelowOrEqual = 6,
+    Greater = 15,
 }
 
 #[derive(Default)]
@@ -105,9 +108,10 @@ impl Assembler {
         };
         let extensions = inverted(reg, 3) << 7 | x << 6 | b << 5 | opcode.map as u8;
         let selectors = u8::from(opcode.wide) << 7 | (!source & 15) << 3 | opcode.prefix as u8;
-        let is_evex = opcode.length == Length::Bits512;
+        let is_evex = opcode.length == Length::Bits512 || reg.max(source) >= 16 || matches!(rm, Rm::Register(16..));
         if is_evex {
-            let modes = 2 << 5 | u8::from(broadcast) << 4 | (inverted(source, 4) & index_high) << 3 | mask;
+            let modes =
+                (opcode.length as u8) << 5 | u8::from(broadcast) << 4 | (inverted(source, 4) & index_high) << 3 | mask;
             self.bytes.extend([0x62, extensions | inverted(reg, 4) << 4, selectors | 4, modes, opcode.byte]);
         } else {
             self.bytes.extend([0xc4, extensions, selectors | (opcode.length as u8) << 2, opcode.byte]);
@@ -176,7 +180,7 @@ impl Assembler {
         self.bytes.extend([0x40 | register >> 3, 0x58 | register & 7]);
     }
 
-    /// Emits a jump, and returns its end for [`aim`](Self::aim).
+    /// Emits a jump, and returns its end for [`land`](Self::land).
     pub fn jump(&mut self, condition: Option<Condition>) -> usize {
         match condition {
             Some(condition) => self.bytes.extend([0x0f, 0x80 | condition as u8]),
@@ -186,7 +190,17 @@ impl Assembler {
         self.bytes.len()
     }
 
-    pub fn aim(&mut self, jump: usize, target: usize) {
+    pub fn jump_back(&mut self, condition: Option<Condition>, target: usize) {
+        let jump = self.jump(condition);
+        self.aim(jump, target);
+    }
+
+    /// Makes `jump` go to the instruction that comes next.
+    pub fn land(&mut self, jump: usize) {
+        self.aim(jump, self.bytes.len());
+    }
+
+    fn aim(&mut self, jump: usize, target: usize) {
         self.bytes[jump - 4..jump].copy_from_slice(&(target as i32 - jump as i32).to_le_bytes());
     }
 

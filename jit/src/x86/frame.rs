@@ -1,16 +1,19 @@
 //! The code around a routine's instructions: stack frame, loop and exit path.
 //!
-//! `rdi` points at the argument words, `rsi` is the index and `rdx` the end. `rcx` collects a bit for each lane that
+//! `rdi` points at the argument words, `rsi` is the index and `rdx` the start of the last block. `rcx` collects a bit for each lane that
 //! exits, and `rax` is scratch.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Code;
 use super::allocate::{Allocator, word_address};
 use super::encode::{Assembler, Condition, Gpr, RAX, RBP, RCX, RDX, RSI, RSP, Rm};
 use super::select::{Class, Form, Memory, Selection};
+use crate::vector::body::Course;
+use crate::vector::launch::{FUEL, FUEL_LEFT};
 
-/// The registers for the addresses of streams. A callee must preserve all but the first `SCRATCH_POINTERS`.
+/// The registers for addresses and counters. A callee must preserve all but the first `SCRATCH_POINTERS`.
 const POINTERS: [Gpr; 9] = [8, 9, 10, 11, 3, 12, 13, 14, 15];
 const SCRATCH_POINTERS: usize = 4;
 const PAGE: u32 = 4096;
@@ -19,8 +22,7 @@ const HEADROOM: usize = 2;
 
 /// The code of `selection` with `pinned` invariants in registers, and how many registers it left idle.
 pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
-    let streams = streams(selection);
-    let pointers: Vec<(usize, Gpr)> = streams.keys().copied().zip(POINTERS).collect();
+    let pointers: Vec<(usize, Gpr)> = busiest_words(selection).into_iter().zip(POINTERS).collect();
     let saved = &POINTERS[SCRATCH_POINTERS..pointers.len().max(SCRATCH_POINTERS)];
     let mut allocator = Allocator::new(selection, &pointers);
     pointers.iter().for_each(|&(word, register)| allocator.code.load(register, word_address(word)));
@@ -28,33 +30,34 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
     if selection.can_exit {
         allocator.code.general(&[0x33], RCX, Rm::Register(RCX), &[]); // xor
     }
+    allocator.code.add(RDX, -(selection.block as i32));
 
     allocator.code.align();
     let top = allocator.code.bytes.len();
-    prefetch(&mut allocator.code, selection, &streams, &pointers);
+    prefetch(&mut allocator.code, selection, &pointers);
+    if selection.needs_fuel {
+        allocator.code.load(RAX, word_address(FUEL));
+        allocator.code.store(allocator.word(FUEL_LEFT), RAX);
+    }
     allocator.run(0..selection.commit_start);
     let exit = selection.can_exit.then(|| {
         allocator.code.general(&[0x85], RCX, Rm::Register(RCX), &[]); // test
         (allocator.code.jump(Some(Condition::NotZero)), allocator.places.clone())
     });
     allocator.run(selection.commit_start..selection.salvage_start);
-    allocator.code.add(RSI, selection.block as i32);
-    allocator.code.general(&[0x3b], RSI, Rm::Register(RDX), &[]); // cmp
-    let again = allocator.code.jump(Some(Condition::Below));
-    allocator.code.aim(again, top);
+    next_block(&mut allocator.code, selection.block as i32, top);
 
     let done = allocator.code.bytes.len();
     allocator.save_accumulators();
     epilogue(&mut allocator.code, saved);
 
     if let Some((jump, places)) = exit {
-        allocator.code.aim(jump, allocator.code.bytes.len());
+        allocator.code.land(jump);
         allocator.code.general(&[0x0f, 0xbc], RCX, Rm::Register(RCX), &[]); // bsf
         allocator.places = places;
         allocator.run(selection.salvage_start..selection.instructions.len());
         allocator.code.general(&[0x03], RSI, Rm::Register(RCX), &[]); // add
-        let back = allocator.code.jump(None);
-        allocator.code.aim(back, done);
+        allocator.code.jump_back(None, done);
     }
 
     let frame_bytes = allocator.slot_count * selection.isa.vector_bytes();
@@ -67,41 +70,78 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
             frame_bytes,
             block: selection.block,
             spills: allocator.spills,
-            instructions: selection.salvage_start,
+            instructions: (0..selection.salvage_start).map(|place| selection.weight(place)).sum(),
         },
         idle,
     )
 }
 
-/// The argument words with addresses, each with its element size if it is that of a forward stream.
-fn streams(selection: &Selection) -> BTreeMap<usize, Option<u32>> {
-    let stream = |memory| match memory {
-        Memory::Stream { stream, .. } if !stream.is_reversed => Some((stream.base, Some(stream.bytes))),
-        _ => None,
-    };
-    let homes = selection.registers.iter().filter_map(|register| stream(register.home?));
-    let accesses = selection.instructions.iter().filter_map(|instruction| match instruction.form {
-        Form::Load(memory) | Form::Store(memory) => stream(memory),
-        Form::Gather { base, .. } => Some((base, None)),
+/// Goes back to `top` unless the iterations are done. A last block that is not whole starts earlier instead.
+fn next_block(code: &mut Assembler, block: i32, top: usize) {
+    code.add(RSI, block);
+    code.general(&[0x3b], RSI, Rm::Register(RDX), &[]); // cmp
+    code.jump_back(Some(Condition::BelowOrEqual), top);
+    code.general(&[0x8d], RAX, Rm::Based(RDX, block), &[]); // lea
+    code.general(&[0x3b], RSI, Rm::Register(RAX), &[]); // cmp
+    let done = code.jump(Some(Condition::AboveOrEqual));
+    code.load(RSI, Rm::Register(RDX));
+    code.jump_back(None, top);
+    code.land(done);
+}
+
+/// The memory that each instruction may reach, with the place of the instruction.
+fn accesses(selection: &Selection) -> impl Iterator<Item = (usize, Memory)> {
+    selection.instructions.iter().enumerate().flat_map(|(place, instruction)| {
+        let own = match instruction.form {
+            Form::Load(memory) | Form::Store(memory) => Some(memory),
+            Form::Update(accumulator) => selection.registers[accumulator].home,
+            Form::Gather { base, .. } => Some(Memory::Behind(base)),
+            _ => None,
+        };
+        let homes = instruction.sources.iter().filter_map(|&source| selection.registers[source].home);
+        homes.chain(own).map(move |memory| (place, memory))
+    })
+}
+
+/// The argument words that gain from a general register, those in the deepest loops first.
+fn busiest_words(selection: &Selection) -> Vec<usize> {
+    let addresses = accesses(selection).filter_map(|(place, memory)| match memory {
+        Memory::Stream { stream, .. } if !stream.is_reversed => Some((stream.base, place)),
+        Memory::Ring { word, .. } | Memory::Behind(word) => Some((word, place)),
         _ => None,
     });
-    homes.chain(accesses).collect()
+    let strides = selection.instructions.iter().zip(0..).filter_map(|(instruction, place)| match instruction.form {
+        Form::Strided { stride, .. } => Some((stride, place)),
+        _ => None,
+    });
+    let counters = selection.loops.iter().map(|inner| match inner.course {
+        Course::Counted { trips, .. } => (trips + 1, inner.repeat),
+        Course::Masked => (FUEL_LEFT, inner.repeat),
+    });
+    let mut weights = BTreeMap::<usize, usize>::new();
+    for (word, place) in addresses.chain(strides).chain(counters) {
+        let weight = weights.entry(word).or_default();
+        *weight = selection.weight(place).max(*weight);
+    }
+    let mut words: Vec<usize> = weights.keys().copied().collect();
+    words.sort_by_key(|word| Reverse(weights[word]));
+    words
 }
 
 /// A long body fills the CPU's window before the next block's loads enter it, so each miss would stall the loop. A short
 /// body needs no help, and would only be slowed.
-fn prefetch(
-    code: &mut Assembler,
-    selection: &Selection,
-    streams: &BTreeMap<usize, Option<u32>>,
-    pointers: &[(usize, Gpr)],
-) {
+fn prefetch(code: &mut Assembler, selection: &Selection, pointers: &[(usize, Gpr)]) {
     const LONG_BODY: usize = 200;
     const ITERATIONS_AHEAD: u32 = 128;
     if selection.salvage_start < LONG_BODY {
         return;
     }
-    for (base, bytes) in pointers.iter().filter_map(|&(word, register)| Some((register, streams[&word]?))) {
+    let size = |(_, memory)| match memory {
+        Memory::Stream { stream, .. } => Some((stream.base, stream.bytes)),
+        _ => None,
+    };
+    let sizes: BTreeMap<usize, u32> = accesses(selection).filter_map(size).collect();
+    for (base, bytes) in pointers.iter().filter_map(|(word, register)| Some((*register, *sizes.get(word)?))) {
         for line in (0..selection.block * bytes).step_by(64) {
             let address =
                 Rm::Indexed { base, index: RSI, scale: bytes, offset: (ITERATIONS_AHEAD * bytes + line) as i32 };

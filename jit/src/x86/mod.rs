@@ -8,8 +8,9 @@ mod select;
 mod tests;
 
 use self::select::Selection;
-use crate::vector::graph::Body;
-use crate::vector::routine::Routine;
+use crate::vector::body::Body;
+use crate::vector::graph::LaneOp;
+use crate::vector::routine::{Routine, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -18,7 +19,7 @@ pub enum Isa {
 }
 
 impl Isa {
-    fn vector_bytes(self) -> u32 {
+    pub fn vector_bytes(self) -> u32 {
         match self {
             Isa::Avx2 => 32,
             Isa::Avx512 => 64,
@@ -32,7 +33,7 @@ pub struct Code {
     pub frame_bytes: u32,
     /// The iterations in a block.
     pub block: u32,
-    /// The stores in the loop that exist only because registers ran out.
+    /// The stores that exist only because registers ran out. Like `instructions`, it counts inner loops many times.
     spills: usize,
     instructions: usize,
 }
@@ -40,14 +41,40 @@ pub struct Code {
 /// A longer loop would overflow the CPU's cache of decoded instructions.
 const LONGEST_INTERLEAVED: usize = 4096;
 
-/// The wide and the edge routine of `body`.
-pub fn compile(body: &Body, isa: Isa) -> [Code; 2] {
+/// The most that inner loops may cost for eight vectors to pay: they must wait for latency with fewer.
+const LONGEST_LATENCY_BOUND: usize = 12;
+
+/// The routines of `body`, the widest first and the edge routine last.
+pub fn compile(body: &Body, isa: Isa) -> Vec<Code> {
     let lanes = isa.vector_bytes() * 8 / body.lane_bits;
-    let wide = |vectors: usize| emit(&Routine::wide(&body.scheduled(vectors), lanes, vectors as u32), isa);
+    let compile = |shape: Shape| (shape, emit(&Routine::new(&body.scheduled(shape.group as usize), shape), isa));
     // More vectors hide more latency, until their spills cost more than that gains.
-    let mut interleaved = [4, 2].into_iter().filter(|vectors| body.cost() * vectors <= LONGEST_INTERLEAVED).map(wide);
-    let wide = interleaved.find(|code| code.spills * 5 <= code.instructions).unwrap_or_else(|| wide(1));
-    [wide, emit(&Routine::edge(&body.scheduled(1), lanes), isa)]
+    let tolerance = if body.loops.is_empty() { 5 } else { 12 };
+    let mut shapes = shapes(body, lanes);
+    let plainest = shapes.pop().expect("there is a shape");
+    let fitting = shapes.into_iter().map(compile).find(|(_, code)| code.spills * tolerance <= code.instructions);
+    let (shape, wide) = fitting.unwrap_or_else(|| compile(plainest));
+    // An inner loop takes nearly as long for one vector as for several, so a tail goes down by halves.
+    let has_halves = !body.loops.is_empty() && body.ring_len.is_none();
+    let halves = (1..shape.vectors.ilog2()).rev().filter(|_| has_halves);
+    let narrower = halves.map(|power| Shape::wide(lanes, 1 << power, shape.group)).chain([shape.edge(body)]);
+    [wide].into_iter().chain(narrower.map(|shape| compile(shape).1)).collect()
+}
+
+/// The shapes to try for the wide routine, the best first.
+fn shapes(body: &Body, lanes: u32) -> Vec<Shape> {
+    let choices: &[(u32, u32)] = match body.ring_len {
+        Some(len) => &[4, 2, 1].map(|group| (len / lanes, group)),
+        None if body.loops.is_empty() => &[(4, 4), (2, 2), (1, 1)],
+        // Every lane of a block waits for the slowest. And the rows of a strided load may all fall in one cache set.
+        None if body.has_masked_loop() || body.has(|op| matches!(op, LaneOp::Strided { .. })) => &[(2, 2), (1, 1)],
+        None if body.cost_of_loops() <= LONGEST_LATENCY_BOUND => &[(8, 2), (4, 4), (4, 2), (2, 2), (1, 1)],
+        None => &[(4, 4), (4, 2), (2, 2), (1, 1)],
+    };
+    let fits = |&&(vectors, group): &&(u32, u32)| {
+        vectors * lanes <= u64::BITS && (group == 1 || body.cost() * vectors as usize <= LONGEST_INTERLEAVED)
+    };
+    choices.iter().filter(fits).map(|&(vectors, group)| Shape::wide(lanes, vectors, group)).collect()
 }
 
 fn emit(routine: &Routine, isa: Isa) -> Code {

@@ -5,6 +5,7 @@ use overdub_ir::Scalar;
 
 use super::encode::{Assembler, Length, Map, Opcode, Operands, Prefix, Rm};
 use super::{Isa, compile};
+use crate::vector::body::Effects;
 use crate::vector::graph::{FloatOp, Graph, IntOp, LaneOp, Logic, Relation, Rounding, Shift, Stream};
 
 const GENERAL: [&str; 16] =
@@ -112,7 +113,8 @@ fn lane_ops_select_their_instructions() {
             }
             _ => graph.add(op, [a]),
         };
-        let body = graph.finish(vec![(Stream { base: 7, bytes: 2, is_reversed: false }, result)], Vec::new());
+        let stores = vec![(Stream { base: 7, bytes: 2, is_reversed: false }, result)];
+        let body = graph.finish(Effects { stores, ..Effects::default() }, Vec::new(), None);
         for (isa, expected) in [(Isa::Avx2, avx2), (Isa::Avx512, avx512)] {
             for code in compile(&body, isa) {
                 let instructions: Vec<_> =

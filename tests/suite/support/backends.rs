@@ -6,7 +6,7 @@ use overdub::ir::{Argument, Datum, Literal, Output, Primitive, Scalar};
 use overdub::{Interpreter, Jit, Math, Options, Program, Result, Signature, Untyped, Vectors};
 
 use super::guarded::{Edge, Guarded};
-use super::values::canonical;
+use super::values::{assorted, canonical};
 
 /// The widths that this machine has. Those that it lacks are named once.
 pub fn widths() -> &'static [Vectors] {
@@ -36,6 +36,10 @@ pub fn shared<T: Primitive>(items: &[T]) -> Input {
 
 pub fn mutable<T: Primitive>(items: &[T]) -> Input {
     Input::Slice { element: T::TYPE, items: items.iter().map(|&item| item.into()).collect(), is_mutable: true }
+}
+
+pub fn assorted_slice(element: Scalar, length: usize, is_mutable: bool) -> Input {
+    Input::Slice { element, items: assorted(element, length), is_mutable }
 }
 
 /// All that a call does.
@@ -128,16 +132,25 @@ impl Backends {
         expected
     }
 
+    /// [`agree`](Self::agree), and the fewest passes that vector code ran in one call.
+    #[track_caller]
+    pub fn agree_and_count(&self, inputs: &[Input]) -> (Outcome, u64) {
+        let before = self.passes_by_width();
+        let outcome = self.agree(inputs);
+        let fewest = self.passes_by_width().into_iter().zip(before).map(|(after, before)| after - before).min();
+        // Each back end runs twice, once against each guard page.
+        (outcome, fewest.expect("128-bit vectors are always there") / 2)
+    }
+
     /// The fewest passes that vector code has run at any width, over all calls.
     pub fn vector_passes(&self) -> u64 {
+        self.passes_by_width().into_iter().min().expect("128-bit vectors are always there")
+    }
+
+    fn passes_by_width(&self) -> Vec<u64> {
         let passes =
             |(_, compiled): &(Vectors, Jit)| compiled.loops().iter().map(|report| report.vector_passes()).sum();
-        self.compiled
-            .iter()
-            .filter(|(width, _)| *width != Vectors::Off)
-            .map(passes)
-            .min()
-            .expect("128-bit vectors are always there")
+        self.compiled.iter().filter(|(width, _)| *width != Vectors::Off).map(passes).collect()
     }
 }
 

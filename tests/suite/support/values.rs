@@ -34,6 +34,17 @@ pub fn awkward(ty: Scalar) -> Vec<Literal> {
     values
 }
 
+/// Small values with no short period. Sums of the floats depend on their order.
+pub fn assorted(ty: Scalar, length: usize) -> Vec<Literal> {
+    let value = |place: usize| match (place * 37 % 101) as i128 - 50 {
+        number if ty.is_float() => Literal::from_float(ty, number as f64 / 7.0),
+        number if ty == Scalar::Bool => (number % 3 == 0).into(),
+        number if ty == Scalar::Char => char::from(number as u8).into(),
+        number => Literal::from_int(ty, number),
+    };
+    (0..length).map(value).collect()
+}
+
 /// Makes all NaNs of a type equal, since their payloads are not promised.
 pub fn canonical(value: Literal) -> Literal {
     if value.as_float().is_some_and(f64::is_nan) { Literal::from_float(value.ty(), f64::NAN) } else { value }

@@ -1,72 +1,79 @@
 //! A routine in Cranelift's 128-bit vectors. Values and masks are held as integer vectors, and reinterpreted for float
 //! ops.
 
+mod loops;
+mod memory;
+
+use std::collections::BTreeMap;
+
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self, ConstantData, InstBuilder, MemFlagsData, types};
-use cranelift_frontend::FunctionBuilder;
+use cranelift_frontend::{FunctionBuilder, Variable};
 use overdub_ir::Scalar;
 
+use self::loops::Loops;
+use self::memory::int_of_bytes;
 use super::layout::{constant, reinterpret, resize};
 use super::params;
-use super::translator::block_args;
-use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, NodeId, Relation, Rounding, Shift, Stream};
-use crate::vector::routine::{Routine, Step, Store};
+use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, NodeId, Relation, Rounding, Shift};
+use crate::vector::routine::{Routine, Step};
 
 pub(super) fn emit(builder: &mut FunctionBuilder<'_>, routine: &Routine) {
     let [words, start, end] = params(builder)[..] else { unreachable!("a routine has three parameters") };
     let [top, commit, salvage, done] = [(); 4].map(|()| builder.create_block());
     let (index, reached) = (builder.append_block_param(top, types::I64), builder.append_block_param(done, types::I64));
     let vector = if routine.lane_bits == 64 { types::I64X2 } else { types::I32X4 };
-    let (mut initial, mut accumulators) = (vec![start], Vec::new());
-    for update in &routine.updates {
-        initial.push(builder.ins().load(vector, unaligned(), words, 8 * update.word as i32));
-        accumulators.push((update.word, builder.append_block_param(top, vector)));
-        builder.append_block_param(done, vector);
-    }
-    builder.ins().jump(top, &block_args(&initial));
+    let (exits, block) = (constant(builder, types::I64, 0), i64::from(routine.block));
+    let (variables, values, loops) = (BTreeMap::new(), Vec::new(), Loops::default());
+    let mut emitter = Emitter { builder, routine, vector, words, index, exits, variables, values, loops };
+    let accumulators = emitter.load_accumulators();
+    emitter.load_cursors();
+    let last = emitter.builder.ins().iadd_imm_s(end, -block);
+    emitter.builder.ins().jump(top, &[start.into()]);
 
-    builder.switch_to_block(top);
-    let exits = constant(builder, types::I32, 0);
-    let mut emitter = Emitter { builder, vector, words, index, exits, accumulators, values: Vec::new() };
-    emitter.steps(&routine.steps[..routine.hot_steps]);
+    emitter.builder.switch_to_block(top);
+    emitter.refuel();
+    emitter.steps(routine.commit_start);
     if routine.can_exit() {
         emitter.builder.ins().brif(emitter.exits, salvage, [], commit, []);
         emitter.builder.switch_to_block(commit);
     }
-    emitter.stores(&routine.commit);
-    let next = emitter.builder.ins().iadd_imm_u(index, i64::from(routine.block));
-    let has_more = emitter.builder.ins().icmp(IntCC::UnsignedLessThan, next, end);
-    let state = emitter.state(next, routine.updates.iter().map(|update| update.commit));
-    emitter.builder.ins().brif(has_more, top, &state, done, &state);
+    emitter.steps(routine.salvage_start);
+    let next = emitter.builder.ins().iadd_imm_u(index, block);
+    let (has_more, next) =
+        (emitter.builder.ins().icmp(IntCC::UnsignedLessThan, next, end), emitter.builder.ins().umin(next, last));
+    emitter.builder.ins().brif(has_more, top, &[next.into()], done, &[end.into()]);
 
     if routine.can_exit() {
         emitter.builder.set_cold_block(salvage);
         emitter.builder.switch_to_block(salvage);
-        emitter.steps(&routine.steps[routine.hot_steps..]);
-        emitter.stores(&routine.salvage);
+        emitter.steps(routine.steps.len());
         let first_exit = emitter.first_exit();
         let unfinished = emitter.builder.ins().iadd(index, first_exit);
-        let state = emitter.state(unfinished, routine.updates.iter().map(|update| update.salvage));
-        builder.ins().jump(done, &state);
+        builder.ins().jump(done, &[unfinished.into()]);
     }
 
     builder.switch_to_block(done);
-    for (update, &value) in routine.updates.iter().zip(&params(builder)[1..]) {
-        builder.ins().store(unaligned(), value, words, 8 * update.word as i32);
+    for (variable, address, offset) in accumulators {
+        let value = builder.use_var(variable);
+        builder.ins().store(unaligned(), value, address, offset);
     }
     builder.ins().return_(&[reached]);
 }
 
 struct Emitter<'a, 'builder> {
     builder: &'a mut FunctionBuilder<'builder>,
+    routine: &'a Routine,
     vector: ir::Type,
     words: ir::Value,
     index: ir::Value,
     /// A bit for each lane of the block that exits.
     exits: ir::Value,
-    /// Each with its first word.
-    accumulators: Vec<(usize, ir::Value)>,
+    /// What holds each accumulator, ring and variable of a loop, by its step.
+    variables: BTreeMap<NodeId, Variable>,
+    /// The value of each step so far. One without a result has a stand-in.
     values: Vec<ir::Value>,
+    loops: Loops,
 }
 
 fn unaligned() -> MemFlagsData {
@@ -77,21 +84,50 @@ fn float_vector(ty: Scalar) -> ir::Type {
     if ty == Scalar::F64 { types::F64X2 } else { types::F32X4 }
 }
 
-fn int_of_bytes(bytes: u32) -> ir::Type {
-    ir::Type::int_with_byte_size(bytes as u16).expect("the size is that of an integer")
-}
-
 impl Emitter<'_, '_> {
-    /// What one block hands on: an index and the accumulators.
-    fn state(&self, index: ir::Value, accumulators: impl Iterator<Item = NodeId>) -> Vec<ir::BlockArg> {
-        [index].into_iter().chain(accumulators.map(|node| self.values[node.index()])).map(Into::into).collect()
+    /// Returns the variable of each accumulator and ring, and the address and offset that it goes back to.
+    fn load_accumulators(&mut self) -> Vec<(Variable, ir::Value, i32)> {
+        let mut accumulators = Vec::new();
+        for (step, id) in self.routine.steps.iter().zip(0..) {
+            let (address, offset) = match step.node.op {
+                LaneOp::Accumulator(word) => (self.words, 8 * word as i32),
+                LaneOp::Ring(word) => (self.word(word), (step.first_lane * self.lane_bytes()) as i32),
+                _ => continue,
+            };
+            let initial = self.builder.ins().load(self.vector, unaligned(), address, offset);
+            let variable = self.new_variable(initial);
+            self.variables.insert(NodeId(id), variable);
+            accumulators.push((variable, address, offset));
+        }
+        accumulators
     }
 
-    fn steps(&mut self, steps: &[Step]) {
-        for step in steps {
-            let args: Vec<_> = step.node.args.iter().map(|arg| self.values[arg.index()]).collect();
-            let value = self.step(step.node.op, &args, step.first_lane);
-            self.values.push(reinterpret(self.builder, value, self.vector));
+    fn new_variable(&mut self, initial: ir::Value) -> Variable {
+        let variable = self.builder.declare_var(self.builder.func.dfg.value_type(initial));
+        self.builder.def_var(variable, initial);
+        variable
+    }
+
+    /// Emits the steps that are still to do before `end`.
+    fn steps(&mut self, end: usize) {
+        for Step { node, first_lane } in &self.routine.steps[self.values.len()..end] {
+            let id = NodeId(self.values.len() as u32);
+            let args: Vec<_> = node.args.iter().map(|arg| self.values[arg.index()]).collect();
+            let mut value = self.index;
+            match node.op {
+                LaneOp::Accumulator(_) | LaneOp::Ring(_) => value = self.builder.use_var(self.variables[&id]),
+                LaneOp::Final => value = self.builder.use_var(self.variables[&node.args[0]]),
+                LaneOp::Update | LaneOp::Next => self.builder.def_var(self.variables[&node.args[0]], args[1]),
+                LaneOp::Variable(_) => self.variable(id, args[0]),
+                LaneOp::Enter(inner) => self.enter(inner, args.first().copied()),
+                LaneOp::Repeat(inner) => self.repeat(inner, args.first().copied()),
+                LaneOp::Store(stream) => self.store(stream, *first_lane, args[0]),
+                op => {
+                    let result = self.step(op, &args, *first_lane);
+                    value = reinterpret(self.builder, result, self.vector);
+                }
+            }
+            self.values.push(value);
         }
     }
 
@@ -108,9 +144,13 @@ impl Emitter<'_, '_> {
                 let first_exit = self.first_exit();
                 self.splat(first_exit)
             }
-            LaneOp::Accumulator(word) => {
-                self.accumulators.iter().find(|accumulator| accumulator.0 == word).expect("it has an update").1
+            LaneOp::Copy => args[0],
+            LaneOp::Repeated { base, bytes } => {
+                let address = self.pointer(base);
+                let element = self.element(address, bytes);
+                self.builder.ins().splat(self.vector, element)
             }
+            LaneOp::Strided { base, stride, bytes } => self.strided([base, stride], bytes, first_lane),
             LaneOp::Load { stream, .. } => {
                 let loaded = self.load(stream, first_lane);
                 self.in_order(stream, loaded)
@@ -180,11 +220,12 @@ impl Emitter<'_, '_> {
             LaneOp::Select => self.builder.ins().bitselect(args[0], args[1], args[2]),
             LaneOp::Exit => {
                 let bits = self.builder.ins().vhigh_bits(types::I32, args[0]);
+                let bits = self.builder.ins().uextend(types::I64, bits);
                 let placed = self.builder.ins().ishl_imm_u(bits, i64::from(first_lane));
                 self.exits = self.builder.ins().bor(self.exits, placed);
                 args[0]
             }
-            LaneOp::TooWide => unreachable!("the vectoriser widens the lanes"),
+            _ => unreachable!("{op:?} is not a computation in a routine"),
         }
     }
 
@@ -250,8 +291,7 @@ impl Emitter<'_, '_> {
     }
 
     fn first_exit(&mut self) -> ir::Value {
-        let place = self.builder.ins().ctz(self.exits);
-        self.builder.ins().uextend(types::I64, place)
+        self.builder.ins().ctz(self.exits)
     }
 
     fn lane_by_lane(
@@ -264,66 +304,5 @@ impl Emitter<'_, '_> {
             let value = compute(self.builder, &operands);
             self.builder.ins().insertlane(result, value, lane)
         })
-    }
-
-    fn address(&mut self, stream: Stream, first_lane: u32) -> (ir::Value, i32) {
-        let (base, offset) =
-            (self.word(stream.base), self.builder.ins().imul_imm_s(self.index, i64::from(stream.stride())));
-        (self.builder.ins().iadd(base, offset), stream.vector_offset(first_lane, self.vector.lane_count()))
-    }
-
-    /// From the order of addresses to that of iterations, or back.
-    fn in_order(&mut self, stream: Stream, value: ir::Value) -> ir::Value {
-        let size = self.lane_bytes();
-        if stream.is_reversed { self.shuffle(value, |place| place ^ (16 - size)) } else { value }
-    }
-
-    fn shuffle(&mut self, value: ir::Value, source: impl Fn(u32) -> u32) -> ir::Value {
-        let order = self.builder.func.dfg.immediates.push((0..16).map(|place| source(place) as u8).collect());
-        let bytes = reinterpret(self.builder, value, types::I8X16);
-        self.builder.ins().shuffle(bytes, bytes, order)
-    }
-
-    /// The vector type whose first lane holds all of a vector's elements of `bytes` each.
-    fn packed_type(&self, bytes: u32) -> ir::Type {
-        let packed_bytes = self.vector.lane_count() * bytes;
-        int_of_bytes(packed_bytes).by(16 / packed_bytes).expect("the vector has 128 bits")
-    }
-
-    fn load(&mut self, stream: Stream, first_lane: u32) -> ir::Value {
-        let (address, offset) = self.address(stream, first_lane);
-        if stream.bytes == self.lane_bytes() {
-            return self.builder.ins().load(self.vector, unaligned(), address, offset);
-        }
-        let ty = self.packed_type(stream.bytes);
-        let elements = self.builder.ins().load(ty.lane_type(), unaligned(), address, offset);
-        let packed = self.builder.ins().splat(ty, elements);
-        self.unpack(packed, stream.bytes)
-    }
-
-    /// Zero-extends the first elements, of `bytes` each, to whole lanes.
-    fn unpack(&mut self, packed: ir::Value, bytes: u32) -> ir::Value {
-        let elements =
-            reinterpret(self.builder, packed, int_of_bytes(bytes).by(16 / bytes).expect("the vector has 128 bits"));
-        (bytes.ilog2()..self.lane_bytes().ilog2()).fold(elements, |narrower, _| self.builder.ins().uwiden_low(narrower))
-    }
-
-    /// The low `bytes` of each lane, side by side at the start of a vector.
-    fn pack(&mut self, value: ir::Value, bytes: u32) -> ir::Value {
-        let size = self.lane_bytes();
-        self.shuffle(value, |place| (place / bytes * size + place % bytes) % 16)
-    }
-
-    fn stores(&mut self, stores: &[Store]) {
-        for &Store { stream, first_lane, value } in stores {
-            let mut value = self.in_order(stream, self.values[value.index()]);
-            if stream.bytes < self.lane_bytes() {
-                let (packed, ty) = (self.pack(value, stream.bytes), self.packed_type(stream.bytes));
-                let packed = reinterpret(self.builder, packed, ty);
-                value = self.builder.ins().extractlane(packed, 0);
-            }
-            let (address, offset) = self.address(stream, first_lane);
-            self.builder.ins().store(unaligned(), value, address, offset);
-        }
     }
 }

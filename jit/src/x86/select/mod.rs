@@ -1,13 +1,18 @@
 //! Instruction selection: a routine's steps as machine instructions on unlimited registers.
 
-use overdub_ir::Scalar;
-use smallvec::{SmallVec, smallvec};
+mod integers;
+mod loops;
+mod memory;
 
+use overdub_ir::Scalar;
+use smallvec::SmallVec;
+
+pub use self::loops::{Loop, Variable};
 use super::Isa;
 use super::encode::Map::{self, M0F, M0F3A, M0F38};
 use super::encode::{Gpr, Length, Opcode, Prefix, RCX, RSI};
-use crate::vector::graph::{FloatOp, IntOp, LaneOp, Logic, NodeId, Relation, Shift, Stream};
-use crate::vector::routine::{Routine, Step, Store, Update};
+use crate::vector::graph::{FloatOp, LaneOp, Logic, Relation, Stream};
+use crate::vector::routine::{Routine, Step};
 
 /// A virtual register. Each is written once.
 pub type Virtual = usize;
@@ -29,6 +34,13 @@ pub enum Memory {
     Word(usize),
     /// A whole vector in the argument words, from this one on.
     Accumulator(usize),
+    /// A whole vector, this many bytes past the address in an argument word.
+    Ring {
+        word: usize,
+        offset: u32,
+    },
+    /// At the address in an argument word.
+    Behind(usize),
     /// A slot of the stack frame.
     Slot(u32),
     Stream {
@@ -42,6 +54,8 @@ pub struct Register {
     pub class: Class,
     /// Where the value can be read from at any time, if no instruction computes it.
     pub home: Option<Memory>,
+    /// How many instructions come before it.
+    pub born: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,11 +87,24 @@ pub enum Form {
         base: usize,
         bytes: u32,
     },
+    /// Loads each lane on its own, from addresses that are as far apart as the word `stride` says.
+    Strided {
+        base: usize,
+        stride: usize,
+        bytes: u32,
+        first_lane: u32,
+    },
     Broadcast(Gpr),
     /// Replaces this accumulator, wherever it is kept. It is the only value that is ever written again.
     Update(Virtual),
     /// Adds a mask's bits, shifted by this much, to the exits in `rcx`.
     Exit(u32),
+    /// Notes whether a mask has a lane set, for the `Enter` or `Repeat` that comes next.
+    Any,
+    /// Begins the loop of this number. Sources: the initial values of its variables.
+    Enter(usize),
+    /// Ends a pass of that loop. Sources: their next values.
+    Repeat(usize),
 }
 
 pub struct Instruction {
@@ -99,6 +126,12 @@ pub struct Selection {
     pub can_exit: bool,
     pub registers: Vec<Register>,
     pub pool: Vec<u8>,
+    pub loops: Vec<Loop>,
+    pub needs_fuel: bool,
+    /// The variables of the loop that is about to begin.
+    entering: Vec<Variable>,
+    /// The loops around the current step.
+    open_loops: Vec<usize>,
 }
 
 impl Selection {
@@ -113,24 +146,18 @@ impl Selection {
             can_exit: routine.can_exit(),
             registers: Vec::new(),
             pool: Vec::new(),
+            loops: routine.loops.iter().cloned().map(Loop::new).collect(),
+            needs_fuel: routine.needs_fuel(),
+            entering: Vec::new(),
+            open_loops: Vec::new(),
         };
         let mut values = Vec::new();
-        selection.steps(&routine.steps[..routine.hot_steps], &mut values);
+        selection.steps(&routine.steps[..routine.commit_start], &mut values);
         selection.commit_start = selection.instructions.len();
-        selection.stores(&routine.commit, &values);
-        selection.updates(&routine.updates, |update| update.commit, &values);
+        selection.steps(&routine.steps[routine.commit_start..routine.salvage_start], &mut values);
         selection.salvage_start = selection.instructions.len();
-        selection.steps(&routine.steps[routine.hot_steps..], &mut values);
-        selection.stores(&routine.salvage, &values);
-        selection.updates(&routine.updates, |update| update.salvage, &values);
+        selection.steps(&routine.steps[routine.salvage_start..], &mut values);
         selection
-    }
-
-    fn updates(&mut self, updates: &[Update], next: fn(&Update) -> NodeId, values: &[Virtual]) {
-        for update in updates {
-            let form = Form::Update(values[update.accumulator.index()]);
-            self.effect(self.float(Scalar::F32, 0x11), form, values[next(update).index()]);
-        }
     }
 
     pub fn lanes(&self) -> u32 {
@@ -178,8 +205,25 @@ impl Selection {
         self.int(M0F38, self.by_lane(0x58, 0x59))
     }
 
+    /// Moves a whole register of `class`, to or from memory or between registers.
+    pub fn transfer(&self, class: Class, is_store: bool) -> Opcode {
+        match class {
+            Class::Vector => self.opcode(Prefix::None, M0F, 0x10 + u8::from(is_store), false),
+            Class::Mask => self.on_masks(0x90 + u8::from(is_store), Length::Bits128),
+        }
+    }
+
+    /// Moves a bit for each lane of a mask to a general register.
+    fn mask_to_bits(&self) -> Opcode {
+        if self.is_512() {
+            self.on_masks(0x93, Length::Bits128)
+        } else {
+            self.opcode(self.by_lane(Prefix::None, Prefix::P66), M0F, 0x50, false)
+        }
+    }
+
     fn register(&mut self, class: Class, home: Option<Memory>) -> Virtual {
-        self.registers.push(Register { class, home });
+        self.registers.push(Register { class, home, born: self.instructions.len() });
         self.registers.len() - 1
     }
 
@@ -200,8 +244,10 @@ impl Selection {
         self.emit(Class::Vector, opcode, form, sources, None)
     }
 
-    fn effect(&mut self, opcode: Opcode, form: Form, source: Virtual) {
-        self.instructions.push(Instruction { opcode, form, result: None, sources: smallvec![source], immediate: None });
+    /// Returns a stand-in for the result, which no step uses.
+    fn effect(&mut self, opcode: Opcode, form: Form, sources: &[Virtual]) -> Virtual {
+        self.instructions.push(Instruction { opcode, form, result: None, sources: sources.into(), immediate: None });
+        Virtual::MAX
     }
 
     fn pooled(&mut self, bytes: &[u8]) -> u32 {
@@ -252,6 +298,24 @@ impl Selection {
                 let loaded = self.load(Memory::Stream { stream, first_lane }, stream.bytes, is_written);
                 self.in_order(stream, loaded)
             }
+            LaneOp::Store(stream) => self.store(stream, first_lane, args[0]),
+            LaneOp::Repeated { base, bytes } => self.repeated(base, bytes),
+            LaneOp::Strided { base, stride, bytes } => {
+                self.vector(self.insertion(bytes), Form::Strided { base, stride, bytes, first_lane }, &[])
+            }
+            LaneOp::Ring(word) => {
+                self.register(Class::Vector, Some(Memory::Ring { word, offset: first_lane * self.lane_bytes }))
+            }
+            LaneOp::Update => self.effect(self.transfer(Class::Vector, true), Form::Update(args[0]), &args[1..]),
+            LaneOp::Copy => {
+                let class = self.registers[args[0]].class;
+                self.emit(class, self.transfer(class, false), Form::Unary(Fold::Never), args, None)
+            }
+            LaneOp::Variable(_) => self.variable(args[0]),
+            LaneOp::Enter(inner) => self.enter(inner, args),
+            LaneOp::Next => self.next(args[0], args[1]),
+            LaneOp::Repeat(inner) => self.repeat(inner, args),
+            LaneOp::Final => self.final_value(args[0]),
             LaneOp::Accumulator(word) => self.register(Class::Vector, Some(Memory::Accumulator(word))),
             LaneOp::IntExtreme { is_max, signed } => self.int_extreme(is_max, signed, args[0], args[1]),
             LaneOp::Gather { base, bytes } => self.gather(base, bytes, args[0]),
@@ -305,15 +369,8 @@ impl Selection {
             LaneOp::Mask(logic) => self.bits(logic, args[0], args[1]),
             LaneOp::MaskNot => self.not(args[0]),
             LaneOp::Select => self.select(args[0], args[1], args[2]),
-            LaneOp::Exit => {
-                let to_bits = if self.is_512() {
-                    self.on_masks(0x93, Length::Bits128)
-                } else {
-                    self.opcode(self.by_lane(Prefix::None, Prefix::P66), M0F, 0x50, false)
-                };
-                self.effect(to_bits, Form::Exit(first_lane), args[0]);
-                args[0]
-            }
+            LaneOp::Exit => self.effect(self.mask_to_bits(), Form::Exit(first_lane), args),
+            LaneOp::InWindow => unreachable!("a routine spells out its window"),
             LaneOp::TooWide => unreachable!("the vectoriser widens the lanes"),
         }
     }
@@ -321,147 +378,6 @@ impl Selection {
     fn select(&mut self, mask: Virtual, then: Virtual, otherwise: Virtual) -> Virtual {
         let opcode = if self.is_512() { self.int(M0F38, 0x64) } else { self.untyped(M0F3A, self.by_lane(0x4a, 0x4b)) };
         self.vector(opcode, Form::Blend, &[otherwise, then, mask])
-    }
-
-    fn int_extreme(&mut self, is_max: bool, signed: bool, a: Virtual, b: Virtual) -> Virtual {
-        if self.has_wide_lanes() && !self.is_512() {
-            let is_less = self.compare_ints(Relation::Lt, signed, a, b);
-            return if is_max { self.select(is_less, b, a) } else { self.select(is_less, a, b) };
-        }
-        let byte = 0x39 + 2 * u8::from(!signed) + 4 * u8::from(is_max);
-        self.vector(self.int(M0F38, byte), Form::Binary(Fold::Either), &[a, b])
-    }
-
-    /// From the order of addresses to that of iterations, or back.
-    fn in_order(&mut self, stream: Stream, value: Virtual) -> Virtual {
-        if !stream.is_reversed {
-            return value;
-        }
-        // The permutation is of 32-bit parts, two to a wide lane.
-        let (last, is_wide) = (u64::from(self.lanes()) - 1, self.has_wide_lanes());
-        let order = self.constant(|lane| if is_wide { (last - lane) * 0x2_0000_0002 + (1 << 32) } else { last - lane });
-        // Repeating a lane from memory would repeat only such a part.
-        let is_stream = matches!(self.registers[value].home, Some(Memory::Stream { .. }));
-        self.vector(
-            self.untyped(M0F38, 0x36),
-            Form::Binary(if is_stream { Fold::Last } else { Fold::Never }),
-            &[order, value],
-        )
-    }
-
-    fn zero_extension(&self, bytes: u32) -> Opcode {
-        self.untyped(M0F38, self.resizing_byte(bytes))
-    }
-
-    /// The opcode of both `vpmovzx` from elements of `bytes` and AVX-512's `vpmov` to them.
-    fn resizing_byte(&self, bytes: u32) -> u8 {
-        0x31 + 2 * bytes.ilog2() as u8 + u8::from(self.has_wide_lanes() && bytes < 4)
-    }
-
-    fn load(&mut self, memory: Memory, bytes: u32, is_written: bool) -> Virtual {
-        match bytes == self.lane_bytes {
-            true if !is_written => self.register(Class::Vector, Some(memory)),
-            true => self.vector(self.float(Scalar::F32, 0x10), Form::Load(memory), &[]),
-            false => self.vector(self.zero_extension(bytes), Form::Load(memory), &[]),
-        }
-    }
-
-    fn gather(&mut self, base: usize, bytes: u32, indices: Virtual) -> Virtual {
-        let all = self.compare_ints(Relation::Eq, true, indices, indices);
-        let gathered = self.vector(
-            self.opcode(Prefix::P66, M0F38, 0x91, bytes == 8),
-            Form::Gather { base, bytes },
-            &[indices, all],
-        );
-        if bytes == 8 {
-            gathered
-        } else {
-            self.vector(self.zero_extension(bytes), Form::Unary(Fold::Never), &[gathered])
-        }
-    }
-
-    /// The low `bytes` of each lane, side by side at the start of a register.
-    fn pack(&mut self, value: Virtual, bytes: u32) -> Virtual {
-        if self.is_512() {
-            return self.vector(
-                self.opcode(Prefix::PF3, M0F38, self.resizing_byte(bytes), false),
-                Form::Extract,
-                &[value],
-            );
-        }
-        // AVX2 shuffles bytes only within each half, so the halves are packed apart and then joined.
-        let order: Vec<u8> =
-            (0..32).map(|place| ((place % 16 / bytes * self.lane_bytes + place % bytes) % 16) as u8).collect();
-        let home = Memory::Pool(self.pooled(&order));
-        let order = self.register(Class::Vector, Some(home));
-        let low = self.vector(self.untyped(M0F38, 0x00), Form::Binary(Fold::Last), &[value, order]);
-        let high = self.emit(Class::Vector, self.untyped(M0F3A, 0x39), Form::Extract, &[low], Some(1));
-        let interleave = match 16 / self.lane_bytes * bytes {
-            2 => 0x61,
-            4 => 0x62,
-            _ => 0x6c,
-        };
-        self.vector(self.untyped(M0F, interleave), Form::Binary(Fold::Never), &[low, high])
-    }
-
-    fn stores(&mut self, stores: &[Store], values: &[Virtual]) {
-        for &Store { stream, first_lane, value } in stores {
-            let (form, value) =
-                (Form::Store(Memory::Stream { stream, first_lane }), self.in_order(stream, values[value.index()]));
-            if stream.bytes == self.lane_bytes {
-                self.effect(self.float(Scalar::F32, 0x11), form, value);
-            } else if self.is_512() {
-                self.effect(self.opcode(Prefix::PF3, M0F38, self.resizing_byte(stream.bytes), false), form, value);
-            } else {
-                let packed = self.pack(value, stream.bytes);
-                let byte = match 32 / self.lane_bytes * stream.bytes {
-                    4 => 0x7e,
-                    8 => 0xd6,
-                    _ => 0x11,
-                };
-                self.effect(Opcode { length: Length::Bits128, ..self.untyped(M0F, byte) }, form, packed);
-            }
-        }
-    }
-
-    fn int_op(&mut self, op: IntOp, a: Virtual, b: Virtual) -> Virtual {
-        let (opcode, fold) = match op {
-            IntOp::Add => (self.int(M0F, self.by_lane(0xfe, 0xd4)), Fold::Either),
-            IntOp::Sub => (self.int(M0F, self.by_lane(0xfa, 0xfb)), Fold::Last),
-            IntOp::Mul if self.has_wide_lanes() && !self.is_512() => return self.multiply_by_halves(a, b),
-            IntOp::Mul => (self.int(M0F38, 0x40), Fold::Either),
-            IntOp::ShiftLeft => (self.int(M0F38, 0x47), Fold::Last),
-            IntOp::ShiftRight => (self.int(M0F38, 0x45), Fold::Last),
-        };
-        self.vector(opcode, Form::Binary(fold), &[a, b])
-    }
-
-    fn multiply_by_halves(&mut self, a: Virtual, b: Virtual) -> Virtual {
-        let [a_high, b_high] = [a, b].map(|factor| self.shift(Shift::Right, factor, 32));
-        let [low, left, right] = [[a, b], [a_high, b], [a, b_high]]
-            .map(|pair| self.vector(self.int(M0F, 0xf4), Form::Binary(Fold::Either), &pair));
-        let middle = self.int_op(IntOp::Add, left, right);
-        let middle = self.shift(Shift::Left, middle, 32);
-        self.int_op(IntOp::Add, low, middle)
-    }
-
-    fn bits(&mut self, logic: Logic, a: Virtual, b: Virtual) -> Virtual {
-        self.vector(self.int(M0F, [0xdb, 0xeb, 0xef][logic as usize]), Form::Binary(Fold::Either), &[a, b])
-    }
-
-    fn shift(&mut self, shift: Shift, value: Virtual, by: u32) -> Virtual {
-        let (byte, extension) = match shift {
-            Shift::Left => (self.by_lane(0x72, 0x73), 6),
-            Shift::Right => (self.by_lane(0x72, 0x73), 2),
-            // AVX2 lacks this shift. Flipping the moved sign bit and subtracting it extends the sign.
-            Shift::RightSigned if self.has_wide_lanes() && !self.is_512() => {
-                let (shifted, sign) = (self.shift(Shift::Right, value, by), self.splat(1 << 63 >> by));
-                let flipped = self.bits(Logic::Xor, shifted, sign);
-                return self.int_op(IntOp::Sub, flipped, sign);
-            }
-            Shift::RightSigned => (0x72, 4),
-        };
-        self.emit(Class::Vector, self.int(M0F, byte), Form::ShiftByImmediate(extension), &[value], Some(by as u8))
     }
 
     fn not(&mut self, mask: Virtual) -> Virtual {
@@ -476,38 +392,6 @@ impl Selection {
         }
         let ones = self.splat(u64::MAX);
         self.bits(Logic::Xor, mask, ones)
-    }
-
-    fn compare_ints(&mut self, relation: Relation, signed: bool, a: Virtual, b: Virtual) -> Virtual {
-        if self.is_512() {
-            return self.emit(
-                Class::Mask,
-                self.int(M0F3A, 0x1e + u8::from(signed)),
-                Form::Binary(Fold::Last),
-                &[a, b],
-                Some(predicate(relation)),
-            );
-        }
-        // AVX2 has only `==` and a signed `>`.
-        let result = if matches!(relation, Relation::Eq | Relation::Ne) {
-            self.vector(
-                self.by_lane(self.untyped(M0F, 0x76), self.untyped(M0F38, 0x29)),
-                Form::Binary(Fold::Either),
-                &[a, b],
-            )
-        } else {
-            let mut operands = if relation == Relation::Lt { [b, a] } else { [a, b] };
-            if !signed {
-                let sign = self.splat(1 << (self.lane_bytes * 8 - 1));
-                operands = operands.map(|operand| self.bits(Logic::Xor, operand, sign));
-            }
-            self.vector(
-                self.by_lane(self.untyped(M0F, 0x66), self.untyped(M0F38, 0x37)),
-                Form::Binary(Fold::Last),
-                &operands,
-            )
-        };
-        if matches!(relation, Relation::Ne | Relation::Le) { self.not(result) } else { result }
     }
 }
 

@@ -1,12 +1,16 @@
-//! Register allocation and encoding, in one walk over straight-line code.
+//! Register allocation and encoding, in one walk over the instructions.
 //!
 //! When registers run out, the value whose next use is furthest away gives up its own.
 
-use super::Isa;
-use super::encode::{Assembler, Gpr, Length, Map, Opcode, Operands, Prefix, RAX, RCX, RDI, RSI, RSP, Rm};
-use super::select::{Class, Fold, Form, Instruction, Memory, Selection, Virtual};
+mod forms;
+mod loops;
 
-/// The slot through which a general register reaches a vector.
+use self::loops::OpenLoop;
+use super::Isa;
+use super::encode::{Assembler, Gpr, Operands, RAX, RDI, RSI, RSP, Rm};
+use super::select::{Class, Fold, Memory, Selection, Virtual};
+
+/// The slot through which a general register reaches a vector, and a mask reaches a branch.
 const TRANSFER_SLOT: u32 = 0;
 
 /// Where every value is. The exit path starts from a copy.
@@ -32,7 +36,11 @@ pub struct Allocator<'a> {
     /// The values that the current instruction needs, which can't be evicted.
     locked: Vec<Virtual>,
     now: usize,
+    open_loops: Vec<OpenLoop>,
+    /// For the next value of a loop's variable, the register that the variable has.
+    wishes: Vec<Option<u8>>,
     pub slot_count: u32,
+    /// The stores that exist only because registers ran out, weighted by how often they run.
     pub spills: usize,
     /// The most vector registers that held computed values at once.
     pub peak_pressure: usize,
@@ -45,6 +53,7 @@ impl<'a> Allocator<'a> {
         for (place, instruction) in selection.instructions.iter().enumerate() {
             instruction.sources.iter().for_each(|&source| uses[source].push(place));
         }
+        loops::keep_alive_through_loops(selection, &mut uses);
         let memory = selection.registers.iter().map(|register| register.home).collect();
         Allocator {
             selection,
@@ -55,6 +64,8 @@ impl<'a> Allocator<'a> {
             is_pinned: vec![false; count],
             locked: Vec::new(),
             now: 0,
+            open_loops: Vec::new(),
+            wishes: vec![None; count],
             slot_count: TRANSFER_SLOT + 1,
             spills: 0,
             peak_pressure: 0,
@@ -80,10 +91,11 @@ impl<'a> Allocator<'a> {
                 self.save(value, 0);
             }
         }
-        let hot_uses = |value: Virtual| self.uses[value].partition_point(|&place| place < self.selection.salvage_start);
+        let hot_uses =
+            |value: Virtual| self.uses[value].iter().map(|&place| self.selection.weight(place)).sum::<usize>();
         invariants.retain(|&value| hot_uses(value) > 0);
         // An accumulator in memory would make each block wait for the store of the block before.
-        invariants.sort_by_key(|&value| std::cmp::Reverse((self.is_accumulator(value), hot_uses(value))));
+        invariants.sort_by_cached_key(|&value| std::cmp::Reverse((self.is_accumulator(value), hot_uses(value))));
         for (value, register) in invariants.into_iter().zip(self.registers(Class::Vector).rev()).take(count) {
             self.load(value, register);
             self.assign(value, register);
@@ -98,17 +110,17 @@ impl<'a> Allocator<'a> {
                 (self.is_pinned[value] && self.is_accumulator(value), self.places.register[value])
             {
                 let home = self.home(value);
-                self.code.vector(self.transfer(Class::Vector, true), Operands::new(register, 0, home));
+                self.code.vector(self.selection.transfer(Class::Vector, true), Operands::new(register, 0, home));
             }
         }
     }
 
     fn home(&mut self, accumulator: Virtual) -> Rm {
-        self.address(self.selection.registers[accumulator].home.expect("an accumulator has words"))
+        self.address(self.selection.registers[accumulator].home.expect("an accumulator is in memory"))
     }
 
     fn is_accumulator(&self, value: Virtual) -> bool {
-        matches!(self.selection.registers[value].home, Some(Memory::Accumulator(_)))
+        matches!(self.selection.registers[value].home, Some(Memory::Accumulator(_) | Memory::Ring { .. }))
     }
 
     fn is_invariant(&self, value: Virtual) -> bool {
@@ -167,19 +179,17 @@ impl<'a> Allocator<'a> {
             holders.into_iter().flatten().filter(|value| !self.is_pinned[*value] && !self.locked.contains(value));
         let victim = candidates.max_by_key(distance).expect("an instruction locks fewer registers than a class has");
         let register = self.places.register[victim].expect("the victim has a register");
-        if self.places.memory[victim].is_none() {
-            self.save(victim, register);
-            self.spills += usize::from(self.now < self.selection.salvage_start);
-        }
-        self.unassign(victim);
+        self.evict(victim);
         register
     }
 
-    fn transfer(&self, class: Class, is_store: bool) -> Opcode {
-        match class {
-            Class::Vector => self.selection.opcode(Prefix::None, Map::M0F, 0x10 + u8::from(is_store), false),
-            Class::Mask => self.selection.on_masks(0x90 + u8::from(is_store), Length::Bits128),
+    /// Takes `value` out of its register, if it has one, and leaves it in memory.
+    fn evict(&mut self, value: Virtual) {
+        if let (Some(register), None) = (self.places.register[value], self.places.memory[value]) {
+            self.save(value, register);
+            self.spills += self.selection.weight(self.now);
         }
+        self.unassign(value);
     }
 
     fn save(&mut self, value: Virtual, register: u8) {
@@ -189,13 +199,14 @@ impl<'a> Allocator<'a> {
         }));
         self.places.memory[value] = Some(slot);
         let address = self.address(slot);
-        self.code.vector(self.transfer(self.class(value), true), Operands::new(register, 0, address));
+        self.code.vector(self.selection.transfer(self.class(value), true), Operands::new(register, 0, address));
     }
 
     /// Copies `value` into `register`, from wherever it is.
     fn load(&mut self, value: Virtual, register: u8) {
         let (rm, is_lane) = self.locate(value);
-        let opcode = if is_lane { self.selection.broadcast() } else { self.transfer(self.class(value), false) };
+        let opcode =
+            if is_lane { self.selection.broadcast() } else { self.selection.transfer(self.class(value), false) };
         self.code.vector(opcode, Operands::new(register, 0, rm));
     }
 
@@ -213,11 +224,13 @@ impl<'a> Allocator<'a> {
         match memory {
             Memory::Pool(offset) | Memory::PoolLane(offset) => Rm::Pool(offset),
             Memory::Word(word) | Memory::Accumulator(word) => word_address(word),
+            Memory::Ring { word, offset } => Rm::Based(self.pointer(word), offset as i32),
+            Memory::Behind(word) => Rm::Based(self.pointer(word), 0),
             Memory::Slot(slot) => Rm::Based(RSP, (slot * self.selection.isa.vector_bytes()) as i32),
             // An address can't subtract its index.
             Memory::Stream { stream, first_lane } if stream.is_reversed => {
                 self.code.general(&[0x6b], RAX, Rm::Register(RSI), &[stream.stride() as u8]); // imul
-                self.code.general(&[0x03], RAX, word_address(stream.base), &[]); // add
+                self.code.general(&[0x03], RAX, self.word(stream.base), &[]); // add
                 Rm::Based(RAX, stream.vector_offset(first_lane, self.selection.lanes()))
             }
             Memory::Stream { stream, first_lane } => Rm::Indexed {
@@ -229,11 +242,21 @@ impl<'a> Allocator<'a> {
         }
     }
 
+    /// Where the routine keeps an argument word.
+    pub fn word(&self, word: usize) -> Rm {
+        let pointer = self.pointers.iter().find(|pointer| pointer.0 == word);
+        pointer.map_or(word_address(word), |pointer| Rm::Register(pointer.1))
+    }
+
+    /// A register with the argument word, which may be `rax`.
     fn pointer(&mut self, word: usize) -> Gpr {
-        self.pointers.iter().find(|pointer| pointer.0 == word).map(|pointer| pointer.1).unwrap_or_else(|| {
-            self.code.load(RAX, word_address(word));
-            RAX
-        })
+        match self.word(word) {
+            Rm::Register(register) => register,
+            memory => {
+                self.code.load(RAX, memory);
+                RAX
+            }
+        }
     }
 
     fn in_register(&mut self, value: Virtual) -> u8 {
@@ -255,33 +278,6 @@ impl<'a> Allocator<'a> {
         }
     }
 
-    /// Gives the result a register, which may be that of a source that dies here, and encodes the instruction.
-    fn finish(&mut self, instruction: &Instruction, rm: Virtual, fields: impl FnOnce(u8, Rm) -> Operands) {
-        let result = instruction.result.expect("the instruction has a result");
-        let reusable = instruction
-            .sources
-            .iter()
-            .filter(|&&source| self.dies_here(source) && self.class(source) == self.class(result));
-        let register = reusable
-            .copied()
-            .find_map(|source| self.places.register[source])
-            .unwrap_or_else(|| self.free_register(self.class(result)));
-        let (rm, broadcast) = self.locate(rm);
-        let operands = fields(register, rm);
-        self.code.vector(
-            instruction.opcode,
-            Operands { broadcast, immediate: operands.immediate.or(instruction.immediate), ..operands },
-        );
-        self.define(instruction, register);
-    }
-
-    fn define(&mut self, instruction: &Instruction, register: u8) {
-        self.release(&instruction.sources);
-        let result = instruction.result.expect("the instruction has a result");
-        self.assign(result, register);
-        self.release(&[result]);
-    }
-
     pub fn run(&mut self, instructions: std::ops::Range<usize>) {
         for place in instructions {
             let instruction = &self.selection.instructions[place];
@@ -294,118 +290,6 @@ impl<'a> Allocator<'a> {
                     self.peak_pressure.max(self.places.holders[Class::Vector as usize].iter().flatten().count());
             }
         }
-    }
-
-    fn instruction(&mut self, instruction: &Instruction) {
-        let &Instruction { opcode, form, .. } = instruction;
-        match (form, &instruction.sources[..]) {
-            (Form::Unary(fold), &[a]) => {
-                self.prepare(a, fold);
-                self.finish(instruction, a, |result, a| Operands::new(result, 0, a));
-            }
-            (Form::Binary(fold), &[a, b]) => {
-                let (a, b) = if fold == Fold::Either && self.places.register[a].is_none() { (b, a) } else { (a, b) };
-                let a = self.in_register(a);
-                self.prepare(b, fold);
-                self.finish(instruction, b, |result, b| Operands::new(result, a, b));
-            }
-            (Form::ShiftByImmediate(extension), &[a]) => {
-                self.in_register(a);
-                self.finish(instruction, a, |result, a| Operands::new(extension, result, a));
-            }
-            (Form::Extract, &[a]) => {
-                let source = self.in_register(a);
-                self.finish(instruction, a, |result, _| Operands::new(source, 0, Rm::Register(result)));
-            }
-            (Form::Blend, &[clear, set, mask]) => {
-                let (clear, mask, isa) = (self.in_register(clear), self.in_register(mask), self.selection.isa);
-                self.prepare(set, Fold::Last);
-                self.finish(instruction, set, |result, set| match isa {
-                    Isa::Avx2 => Operands { immediate: Some(mask << 4), ..Operands::new(result, clear, set) },
-                    Isa::Avx512 => Operands { mask, ..Operands::new(result, clear, set) },
-                });
-            }
-            (Form::MulAdd, &[a, b, c]) => self.mul_add(instruction, [a, b, c]),
-            (Form::Load(memory), []) => {
-                let (register, address) = (self.free_register(Class::Vector), self.address(memory));
-                self.code.vector(opcode, Operands::new(register, 0, address));
-                self.define(instruction, register);
-            }
-            (Form::Store(memory), &[value]) => {
-                let (register, address) = (self.in_register(value), self.address(memory));
-                self.code.vector(opcode, Operands::new(register, 0, address));
-                self.release(&[value]);
-            }
-            (Form::Update(accumulator), &[value]) => {
-                let register = self.in_register(value);
-                let pinned = self.places.register[accumulator].filter(|_| self.is_pinned[accumulator]);
-                let target = pinned.map_or_else(|| self.home(accumulator), Rm::Register);
-                self.code.vector(opcode, Operands::new(register, 0, target));
-                self.release(&[value]);
-            }
-            (Form::Gather { base, bytes }, &[indices, mask]) => {
-                let (index, mask, register) =
-                    (self.in_register(indices), self.in_register(mask), self.free_register(Class::Vector));
-                let address = Rm::Indexed { base: self.pointer(base), index, scale: bytes, offset: 0 };
-                self.code.vector(
-                    opcode,
-                    match self.selection.isa {
-                        Isa::Avx2 => Operands::new(register, mask, address),
-                        Isa::Avx512 => Operands { mask, ..Operands::new(register, 0, address) },
-                    },
-                );
-                self.define(instruction, register);
-            }
-            (Form::Broadcast(source), []) => {
-                let (register, slot) = (self.free_register(Class::Vector), self.address(Memory::Slot(TRANSFER_SLOT)));
-                self.code.store(slot, source);
-                self.code.vector(opcode, Operands::new(register, 0, slot));
-                self.define(instruction, register);
-            }
-            (Form::Exit(first_lane), &[mask]) => {
-                let register = self.in_register(mask);
-                self.code.vector(opcode, Operands::new(RAX, 0, Rm::Register(register)));
-                if first_lane > 0 {
-                    self.code.general(&[0xc1], 4, Rm::Register(RAX), &[first_lane as u8]); // shl
-                }
-                self.code.general(&[0x0b], RCX, Rm::Register(RAX), &[]); // or
-                self.release(&[mask]);
-            }
-            _ => unreachable!("{form:?} has the wrong count of sources"),
-        }
-    }
-
-    /// An FMA overwrites one source. Its three forms let that be any of them, and let any other be in memory.
-    fn mul_add(&mut self, instruction: &Instruction, sources: [Virtual; 3]) {
-        const ADDEND: usize = 2;
-        let is_in_register = |allocator: &Self, place: usize| allocator.places.register[sources[place]].is_some();
-        // Best is a register that is no longer needed; next, a value that has to be loaded in any case.
-        let overwritten = (0..3).find(|&place| is_in_register(self, place) && self.dies_here(sources[place]));
-        let overwritten =
-            overwritten.or_else(|| (0..3).rev().find(|&place| !is_in_register(self, place))).unwrap_or(ADDEND);
-        let [first, second] = [(overwritten + 1) % 3, (overwritten + 2) % 3];
-        let (held, anywhere) = if is_in_register(self, first) { (first, second) } else { (second, first) };
-        let source = self.in_register(sources[held]);
-        self.prepare(sources[anywhere], Fold::Last);
-        self.prepare(sources[overwritten], Fold::Last);
-        let register = self.places.register[sources[overwritten]]
-            .filter(|_| self.dies_here(sources[overwritten]))
-            .unwrap_or_else(|| {
-                let register = self.free_register(Class::Vector);
-                self.load(sources[overwritten], register);
-                register
-            });
-        let form = match (overwritten, anywhere) {
-            (ADDEND, _) => 0x20, // 231
-            (_, ADDEND) => 0x10, // 213
-            _ => 0,              // 132
-        };
-        let (rm, broadcast) = self.locate(sources[anywhere]);
-        self.code.vector(
-            Opcode { byte: instruction.opcode.byte + form, ..instruction.opcode },
-            Operands { broadcast, ..Operands::new(register, source, rm) },
-        );
-        self.define(instruction, register);
     }
 }
 
