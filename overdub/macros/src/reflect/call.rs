@@ -1,6 +1,6 @@
 //! Calls. Each gets a thunk, through which compiled code can make the call on the host.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, ExprCall, ExprMethodCall, UnOp};
 
@@ -117,7 +117,7 @@ impl Reflector<'_> {
             let ties = Self::result_slot(part.typed_slot(), quote!(#private::peek(#callee_name, #function);));
             let (takes, gate) = (takes(&slots), gate_name(part.typed_slot()));
             // A callee with `#[track_caller]` reports the position of the call.
-            let made = quote_spanned!(Span::call_site().located_at(first_span(&call.func))=> (*#function)(#(#takes),*));
+            let made = quote_spanned!(first_span(&call.func)=> (*#function)(#(#takes),*));
             let body = quote! {
                 let #function = &#path;
                 #ties
