@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::{Callback, Location};
 
@@ -26,14 +27,18 @@ pub enum ErrorKind {
 }
 
 /// An error with the user's source line and a remedy. `Debug` shows it as `Display` does, for `unwrap` and `main`.
+///
+/// Clones share any deferred IO, which goes to the first that takes it.
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
     location: Option<Location>,
     help: Option<String>,
-    io: Option<Callback>,
+    io: Option<Arc<Mutex<Option<Callback>>>>,
 }
 
 impl Error {
@@ -60,7 +65,7 @@ impl Error {
     /// Attaches the IO that was deferred before the failure.
     #[must_use]
     pub fn with_io(mut self, io: Callback) -> Error {
-        self.0.io = Some(io);
+        self.0.io = Some(Arc::new(Mutex::new(Some(io))));
         self
     }
 
@@ -91,7 +96,7 @@ impl Error {
 
     /// Takes the IO that a sliced function deferred before it failed.
     pub fn take_io(&mut self) -> Option<Callback> {
-        self.0.io.take()
+        self.0.io.take()?.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
