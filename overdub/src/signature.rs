@@ -116,6 +116,9 @@ pub(crate) fn entry_signature(params: &[Ty], result: &Ty) -> Result<ir::Signatur
     if result.find(&|ty| matches!(ty, Ty::Ref(_, target) if **target != Ty::Host(HostTy::TEXT))).is_some() {
         return refuse("compiled code can't return a reference to Rust", "return a copy, or an index");
     }
+    if result.holds_strided() {
+        return refuse("compiled code can't return an array of ndarray's", "return an `overdub::Array`");
+    }
     let mut signature = ir::Signature::default();
     let params = params.iter().try_for_each(|param| param.flatten(Form::Owned, &mut signature.params));
     match params.and_then(|()| result.flatten(Form::Owned, &mut signature.results)) {

@@ -98,14 +98,26 @@ impl<T> Array<T> {
         self.elements
     }
 
+    /// The array, if the shape has just that many elements.
+    pub(crate) fn if_consistent(shape: &[usize], elements: Vec<T>) -> Option<Self> {
+        (element_count(shape) == Some(elements.len())).then(|| Array { elements, shape: Shape::from_slice(shape) })
+    }
+
+    pub(crate) fn elements_mut_and_shape(&mut self) -> (&mut [T], &[usize]) {
+        (&mut self.elements, &self.shape)
+    }
+
     #[track_caller]
     fn place(&self, index: &[usize]) -> usize {
         let rank = self.shape.len();
         assert!(index.len() == rank, "the count of indices is not the rank of the array");
-        index.iter().zip(&self.shape).fold(0, |place, (&index, &len)| {
+        // In a closure, a panic would not have the caller's line.
+        let mut place = 0_usize;
+        for (&index, &len) in index.iter().zip(&self.shape) {
             assert!(index < len, "index out of bounds: the len is {len} but the index is {index}");
-            place.wrapping_mul(len).wrapping_add(index)
-        })
+            place = place.wrapping_mul(len).wrapping_add(index);
+        }
+        place
     }
 }
 

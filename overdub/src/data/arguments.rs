@@ -31,7 +31,7 @@ pub struct Arguments<'a> {
 
 pub(crate) fn invalid_value() -> Error {
     Error::new(ErrorKind::Mismatch, "compiled code made a value that its Rust type doesn't have")
-        .with_help("a pass may have changed the tag of an enum or the length of an array")
+        .with_help("a pass may have changed the tag of an enum or the length or shape of an array")
 }
 
 impl<'a> Arguments<'a> {
@@ -44,16 +44,24 @@ impl<'a> Arguments<'a> {
         if T::HAS_IR_LAYOUT {
             return self.list.extend(T::as_slice_mut(items).map(Argument::SliceMut));
         }
-        let array = pack(items);
+        self.copy_in_and_out(pack(&*items), items.iter_mut());
+    }
+
+    /// Passes `array`, which is a copy of `items`, and writes it back to them.
+    pub(super) fn copy_in_and_out<T: Reflect + 'a>(
+        &mut self,
+        array: Array,
+        items: impl Iterator<Item = &'a mut T> + 'a,
+    ) {
         let write_back = |slice: Slice<'_>| {
-            items.iter_mut().zip(T::from_slice(slice)?).for_each(|(item, new)| *item = new);
+            items.zip(T::from_slice(slice)?).for_each(|(item, new)| *item = new);
             Some(())
         };
         self.copy(array, Role::Mutable(Box::new(write_back)));
     }
 
     pub(super) fn buffer<T: Reflect>(&mut self, items: &'a mut Vec<T>) {
-        self.copy(pack(items), Role::Buffer(Box::new(|slice| T::from_slice(slice).map(|new| *items = new))));
+        self.copy(pack(&*items), Role::Buffer(Box::new(|slice| T::from_slice(slice).map(|new| *items = new))));
     }
 
     /// Runs `call` on the arguments. What was copied is written back, also after a failure.
@@ -97,17 +105,20 @@ impl<'a> Sink<'a> for Arguments<'a> {
 
     #[inline]
     fn elements<T: Reflect>(&mut self, items: &'a [T]) {
-        match self.is_borrowed {
-            true if T::HAS_IR_LAYOUT => self.list.extend(T::as_slice(items).map(Argument::Slice)),
-            true => self.copy(pack(items), Role::Shared),
-            false => self.list.push(Argument::Value(Datum::Array(pack(items)))),
+        match self.is_borrowed && T::HAS_IR_LAYOUT {
+            true => self.list.extend(T::as_slice(items).map(Argument::Slice)),
+            false => self.copied_elements(|| pack(items)),
         }
     }
 
     fn blank_elements<T: Reflect>(&mut self, _: usize) {
+        self.copied_elements(|| pack::<T>([]));
+    }
+
+    fn copied_elements(&mut self, copy: impl FnOnce() -> Array) {
         match self.is_borrowed {
-            true => self.copy(pack::<T>(&[]), Role::Shared),
-            false => self.list.push(Argument::Value(Datum::Array(pack::<T>(&[])))),
+            true => self.copy(copy(), Role::Shared),
+            false => self.list.push(Argument::Value(Datum::Array(copy()))),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::sync::{Mutex, PoisonError};
 
-use overdub_ir::{Datum, HostValue, Literal};
+use overdub_ir::{Array, Datum, HostValue, Literal};
 
 use super::records::pack;
 use super::{Reflect, Sink, Source};
@@ -22,7 +22,11 @@ impl<'a> Sink<'a> for Vec<Datum> {
     }
 
     fn blank_elements<T: Reflect>(&mut self, _: usize) {
-        self.push(Datum::Array(pack::<T>(&[])));
+        self.push(Datum::Array(pack::<T>([])));
+    }
+
+    fn copied_elements(&mut self, copy: impl FnOnce() -> Array) {
+        self.push(Datum::Array(copy()));
     }
 }
 

@@ -1,6 +1,6 @@
 //! The arguments and results of a typed call that needs no copies.
 
-use overdub_ir::{HostValue, Literal};
+use overdub_ir::{Array, HostValue, Literal};
 use overdub_jit::LightArguments;
 
 use super::{Reflect, Sink, Source};
@@ -36,6 +36,10 @@ impl<'a> Sink<'a> for LightSink<'a> {
     }
 
     fn blank_elements<T: Reflect>(&mut self, _: usize) {
+        self.arguments.other();
+    }
+
+    fn copied_elements(&mut self, _: impl FnOnce() -> Array) {
         self.arguments.other();
     }
 

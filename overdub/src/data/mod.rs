@@ -5,21 +5,25 @@
 #![allow(missing_docs)]
 
 pub mod arguments;
+mod array;
 pub mod datums;
 mod impls;
 #[cfg(feature = "jit")]
 pub mod light;
 mod records;
+#[cfg(feature = "ndarray")]
+mod strided;
 pub mod ty;
 
-use overdub_ir::{HostValue, Literal, Slice, SliceMut};
+use overdub_ir::{Array, HostValue, Literal, Slice, SliceMut};
 
 use self::arguments::Arguments;
 use self::ty::Ty;
 
 /// A type whose values annotated functions can hold, take and return. Derive it for your structs and enums.
 ///
-/// Scalars, tuples, arrays, `Option`, `Result`, `Ordering`, references, slices, `Vec`, `str` and `String` have it.
+/// Scalars, tuples, arrays, `Option`, `Result`, `Ordering`, references, slices, `Vec`, `str`, `String` and
+/// [`Array`](crate::Array) have it. With the feature `ndarray`, so do that crate's arrays and views of fixed rank.
 ///
 /// ```
 /// use overdub::prelude::*;
@@ -145,6 +149,11 @@ pub trait Sink<'a>: Sized {
     fn host(&mut self, value: HostValue);
     fn elements<T: Reflect>(&mut self, items: &'a [T]);
     fn blank_elements<T: Reflect>(&mut self, len: usize);
+
+    /// Takes elements that are no slice, and that `copy` puts in a row.
+    fn copied_elements(&mut self, _copy: impl FnOnce() -> Array) {
+        unreachable!("only a strided array has those, and it is neither an element nor `Plain`")
+    }
 
     /// Runs `show` on what is behind a reference.
     fn borrowed(&mut self, show: impl FnOnce(&mut Self)) {

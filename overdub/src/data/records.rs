@@ -106,16 +106,14 @@ impl Source for Cursor<&[u8]> {
 }
 
 /// A copy of `items` in the IR's layout.
-pub(super) fn pack<T: Reflect>(items: &[T]) -> Array {
-    let element = &layout::<T>().element;
-    if let Some(slice) = element.as_scalar().and_then(|_| T::as_slice(items)) {
-        return Array::from_bits(
-            element.as_scalar().expect("it was just seen"),
-            (0..).map_while(|index| slice.get(index)).map(Literal::bits),
-        );
+pub(super) fn pack<'a, T: Reflect + 'a>(items: impl IntoIterator<Item = &'a T, IntoIter: ExactSizeIterator>) -> Array {
+    let (element, items) = (&layout::<T>().element, items.into_iter());
+    if let Some(scalar) = element.as_scalar() {
+        let literal = |item| T::as_slice(std::slice::from_ref(item))?.get(0);
+        return Array::from_bits(scalar, items.map(|item| literal(item).expect("it is a scalar").bits()));
     }
     let mut cursor = Cursor::new::<T>(vec![0; items.len() * element.size() as usize]);
-    Sink::elements(&mut cursor, items);
+    items.for_each(|item| item.show(&mut cursor));
     Array::from_bytes(element, &cursor.bytes).expect("Rust's values are valid elements")
 }
 

@@ -79,6 +79,26 @@ impl Shape {
         has_deref: false,
     };
 
+    /// That of [`Array`](crate::Array). ndarray's arrays have the same two fields.
+    pub(crate) const ARRAY: &Shape = &Shape {
+        name: "Array",
+        module: "overdub",
+        is_enum: false,
+        variants: &[Variant { name: "Array", discriminant: 0, fields: &[("elements", false), ("layout", false)] }],
+        derives: &["Clone", "PartialEq"],
+        has_deref: true,
+    };
+
+    /// Whether this is one of ndarray's arrays or views.
+    pub(crate) fn is_strided(&self) -> bool {
+        self.module == "ndarray"
+    }
+
+    /// Whether this is an array of ours or of ndarray's.
+    pub(crate) fn is_array(&self) -> bool {
+        self == Shape::ARRAY || self.is_strided()
+    }
+
     pub(crate) fn is(&self, module: &str, name: &str) -> bool {
         self.module == module && self.name == name
     }
@@ -131,6 +151,25 @@ impl Ty {
         OPEN.with_borrow_mut(Vec::pop);
         let unsupported = variants.iter().flatten().find(|field| matches!(field, Ty::Unsupported(..))).cloned();
         unsupported.unwrap_or_else(|| Ty::Record(shape, Some(id), variants.into()))
+    }
+
+    pub(crate) fn shape(&self) -> Option<&'static Shape> {
+        if let Ty::Record(shape, ..) = self { Some(shape) } else { None }
+    }
+
+    pub(crate) fn holds_strided(&self) -> bool {
+        self.find(&|ty| ty.shape().is_some_and(Shape::is_strided)).is_some()
+    }
+
+    /// How the fields of an array are held behind `&mut`: its elements change in place, and its layout can't change.
+    pub(crate) fn lent_array(&self) -> Option<(&'static Shape, [(Ty, Form); 2])> {
+        let (shape, mut fields) = (self.shape().filter(|shape| shape.is_array())?, self.parts());
+        let elements = match fields.next()? {
+            Ty::Vec(element) => (Ty::Slice(element.clone()), Form::Lent),
+            run @ Ty::Ref(Access::Mutable, _) => (run.clone(), Form::Owned),
+            _ => return None,
+        };
+        Some((shape, [elements, (fields.next()?.clone(), Form::Borrowed)]))
     }
 
     pub(crate) fn parts(&self) -> Box<dyn Iterator<Item = &Ty> + '_> {
@@ -203,6 +242,9 @@ impl Ty {
         match (self, form) {
             (Ty::Slice(element) | Ty::Array(element, _), Form::Lent) if self.scalars() != Some(0) => {
                 types.push(Type::view(element.is_storable().then(|| element.stored())?, Access::Mutable));
+            }
+            (_, Form::Lent) if let Some((_, fields)) = self.lent_array() => {
+                fields.iter().try_for_each(|(field, form)| field.flatten(*form, types))?;
             }
             (_, Form::Lent) if self.is_storable() => types.push(Type::view(self.stored(), Access::Mutable)),
             (Ty::Record(Shape { is_enum: true, .. }, ..) | Ty::Host(_) | Ty::Ref(..), Form::Lent) => return None,

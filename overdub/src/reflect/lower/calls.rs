@@ -3,6 +3,7 @@
 use overdub_ir::{self as ir, Access, Effects, Op};
 
 use super::host::HostCall;
+use super::library::is_array_constructor;
 use super::place::Place;
 use super::program::Entry;
 use super::value::{Origin, Tag, Val};
@@ -46,6 +47,11 @@ impl Lowerer<'_, '_> {
         let probed = &self.request.function.witness.slots[slot];
         match self.call_item(slot, &arguments, self.known_ty(node.1))? {
             Some(result) => Ok(result),
+            None if is_array_constructor(&Name::parse(probed.name), &arguments) => {
+                let (name, effects, result) = (probed.name.into(), Effects::READ | Effects::TRAP, self.node_ty(node)?);
+                let call = HostCall { name, site, effects, result: Some(result), may_keep: false };
+                self.new_array(&arguments, result, |lowerer| lowerer.call_host_on(call, None, arguments.clone(), nodes))
+            }
             None => {
                 let callee = Callee { id: probed.id, name: probed.name };
                 let effects = Self::effects_of(callee.find());

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use overdub_ir::{Access, Expr, Literal, Op, Scalar};
 
+use super::library::is_array_index;
 use super::memory::vec_of;
 use super::place::Place;
 use super::scope::Cell;
@@ -155,6 +156,13 @@ impl<'a> Lowerer<'a, '_> {
 
     fn index(&mut self, base: Node, index: Node, brackets: Span, access: Access) -> Lowered<Place> {
         let (place, _) = self.place_for(base, access).and_then(|place| self.through_references(place))?;
+        if self.peek(&place)?.is_array()
+            && let Some(ty) = self.known_ty(index.1).filter(|ty| is_array_index(ty))
+        {
+            let index = self.index_at_site(base, index, access)?;
+            self.locate(brackets);
+            return self.array_element(&place, index, ty);
+        }
         if let Some(whole @ Ty::Record(..)) = self.known_ty(base.1).map(Ty::referent) {
             let (of_trait, method) =
                 if access == Access::Shared { ("Index", "index") } else { ("IndexMut", "index_mut") };

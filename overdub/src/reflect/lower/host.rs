@@ -93,6 +93,11 @@ impl<'a> Lowerer<'a, '_> {
             .map(|receiver| (receiver.value.clone(), receiver.ty))
             .chain(operands.iter().cloned())
             .collect();
+        // A copy would have other strides, on which even the result of `sum` depends.
+        if all.iter().map(|operand| operand.1).chain(call.result).any(Ty::holds_strided) {
+            let remedy = "index the array, annotate the callee, or make this call outside the function";
+            return Err(self.refuse(format!("a host call of `{name}` with an array of ndarray's"), remedy));
+        }
         let gives_mutable = call.result.is_some_and(|ty| ty.holds_reference(Some(Access::Mutable)));
         if gives_mutable || all.iter().any(|operand| hides_mutable(operand.1)) {
             let remedy = "annotate the callee, or pass each `&mut` on its own and return values";

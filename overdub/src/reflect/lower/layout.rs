@@ -4,7 +4,7 @@ use overdub_ir::{Access, Datum, Effects, Host, Op, Signature, Type, Value};
 
 use super::value::{Clash, Holds, Origin, Tag, Val};
 use super::{Lowered, Lowerer, Stop};
-use crate::data::ty::{Form, Ty};
+use crate::data::ty::{Form, Shape, Ty};
 
 impl Lowerer<'_, '_> {
     fn mismatch(&self) -> Stop {
@@ -71,6 +71,11 @@ impl Lowerer<'_, '_> {
                 }
                 if let Ty::Slice(_) = **referent {
                     place = self.slice(&place)?;
+                }
+                if let Some(array_ref) = referent.shape().filter(|shape| shape.is("ndarray", "ArrayRef"))
+                    && self.shape_at(&place)?.is_some_and(Shape::is_strided)
+                {
+                    place = self.as_array_ref(&place, array_ref)?;
                 }
                 self.borrow(&place, *access)?
             }
@@ -148,6 +153,9 @@ impl Lowerer<'_, '_> {
         match (ty, form) {
             (Ty::Slice(element) | Ty::Array(element, _), Form::Lent) if ty.scalars() != Some(0) => {
                 Tag::Elements((**element).clone(), len).of([next()])
+            }
+            (_, Form::Lent) if let Some((shape, fields)) = ty.lent_array() => {
+                Tag::Record(shape).of(fields.map(|(field, form)| self.unflatten(&field, form, values)))
             }
             (_, Form::Lent) if ty.is_storable() => Tag::Stored(ty.clone()).of([next(), self.count(0).into()]),
             (Ty::Scalar(..), _) => next(),

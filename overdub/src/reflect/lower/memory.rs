@@ -299,6 +299,10 @@ impl<'a> Lowerer<'a, '_> {
                 pinned(element, Holds::Array(*len), self.allocate(element, self.count(*len)))
             }
             _ if ty.is_storable() => pinned(ty, Holds::One, self.allocate(ty, self.count(1))),
+            // Nothing can refer to the layout.
+            (Ty::Record(shape, _, variants), run) if shape.is_strided() => {
+                return Ok(Tag::Record(shape).of([self.house(run, &variants[0][0])?, value.child(1)]));
+            }
             (Ty::Record(shape, _, variants), _) if !shape.is_enum => {
                 let fields = variants[0].iter().enumerate().map(|(child, ty)| self.house(value.child(child), ty));
                 return Ok(Tag::Record(shape).of(fields.collect::<Lowered<Vec<_>>>()?));

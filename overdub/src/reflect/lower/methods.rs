@@ -43,6 +43,7 @@ pub(super) struct Call {
 fn spellings(ty: Option<&Ty>, name: &str) -> Vec<String> {
     match ty.map(Ty::referent) {
         Some(Ty::Vec(_) | Ty::Array(..) | Ty::Slice(_)) => vec!["Vec".into(), "[]".into()],
+        Some(Ty::Record(shape, ..)) if *shape == Shape::ARRAY => vec!["Array".into(), "[]".into()],
         Some(Ty::Host(HostTy::TEXT)) => vec!["String".into(), "str".into()],
         Some(Ty::Record(shape, ..)) if *shape == Shape::TUPLE => vec!["()".into()],
         _ => vec![without_arguments(name).rsplit([':', '&', ' ']).next().unwrap_or_default().into()],

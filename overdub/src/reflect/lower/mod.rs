@@ -92,6 +92,7 @@ struct Lowerer<'a, 'program> {
 
 fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Function> {
     let (definition, mut spilled) = (request.function.instance.definition, HashSet::new());
+    let (takes_strided, mut tests_strides) = (request.function.params()?.into_iter().any(Ty::holds_strided), false);
     loop {
         let ir = Builder::new(definition.name, request.signature()?.params);
         ir.set_overflow(if definition.checks_overflow { Overflow::Fail } else { Overflow::Wrap });
@@ -118,7 +119,9 @@ fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Fu
             evaluated: Vec::new(),
         };
         lowerer.locate(definition.span);
-        match lowerer.function_body() {
+        match lowerer.function_body(tests_strides) {
+            // Only loops gain from a second version.
+            Ok(_) if takes_strided && !tests_strides && !lowerer.loops.is_empty() => tests_strides = true,
             Ok(results) => return Ok(ir.finish(results)),
             Err(Stop::Spill(cells)) => spilled.extend(cells),
             Err(Stop::Refused(error)) => return Err(error),
@@ -132,7 +135,7 @@ fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Fu
 }
 
 impl<'a> Lowerer<'a, '_> {
-    fn function_body(&mut self) -> Lowered<Vec<Value>> {
+    fn function_body(&mut self, tests_strides: bool) -> Lowered<Vec<Value>> {
         let (function, mut values) = (&self.request.function, self.ir.params().into_iter());
         let (mut arguments, mut copies) = (Vec::new(), Vec::new());
         for (place, (param, ty)) in function.tree.params.iter().zip(function.params()?).enumerate() {
@@ -150,14 +153,19 @@ impl<'a> Lowerer<'a, '_> {
             arguments.push(if is_short { argument.with_origin(Origin::Short) } else { argument });
         }
         let result_ty = function.result()?;
-        let body = |lowerer: &mut Self| {
-            for (param, argument) in function.tree.params.iter().zip(&arguments) {
-                lowerer.locate(param.span);
-                lowerer.bind_value(param.pattern, argument.clone())?;
-            }
-            lowerer.expr(function.tree.body).and_then(|result| lowerer.coerce(result, result_ty))
+        let body = |lowerer: &mut Self, arguments: &[Val]| {
+            lowerer.body(0, |lowerer| {
+                for (param, argument) in function.tree.params.iter().zip(arguments) {
+                    lowerer.locate(param.span);
+                    lowerer.bind_value(param.pattern, argument.clone())?;
+                }
+                lowerer.expr(function.tree.body).and_then(|result| lowerer.coerce(result, result_ty))
+            })
         };
-        let result = self.at_entry(&arguments, |lowerer| lowerer.body(0, body))?;
+        let result = self.at_entry(&arguments, |lowerer| match tests_strides {
+            true => lowerer.by_last_stride(&arguments, body),
+            false => body(lowerer, &arguments),
+        })?;
         let mut results = Vec::new();
         self.locate(function.instance.definition.span);
         self.flatten(&result, result_ty, Form::Owned, &mut results)?;

@@ -6,7 +6,7 @@ use super::memory::vec_of;
 use super::scope::Cell;
 use super::value::{Clash, Holds, Origin, Tag, Val};
 use super::{Lowered, Lowerer, Stop};
-use crate::data::ty::{HostTy, Ty};
+use crate::data::ty::{HostTy, Shape, Ty};
 
 #[derive(Clone)]
 pub(super) enum Place {
@@ -60,6 +60,7 @@ fn is_lendable(value: &Val) -> bool {
     match value.tag() {
         Some(Tag::Stored(_) | Tag::Elements(..)) => true,
         Some(Tag::Buffer { holds, is_pinned, .. }) => *is_pinned || *holds != Holds::Vec,
+        _ if value.is_array() => value.child(0).tag() == Some(&Tag::Lent) || is_lendable(&value.child(0)),
         Some(Tag::Record(_) | Tag::Array(_)) => value.children().iter().all(is_lendable),
         _ => false,
     }
@@ -162,7 +163,7 @@ impl<'a> Lowerer<'a, '_> {
         })
     }
 
-    /// What an array, slice or `Vec` holds: an `Array` or `Elements` node.
+    /// What an array, slice, `Vec` or `overdub::Array` holds: an `Array` or `Elements` node.
     pub(super) fn sequence(&mut self, place: &Place) -> Lowered {
         let value = self.peek(place)?;
         let value = self.accessing(place, |lowerer| lowerer.resolve(value))?;
@@ -171,6 +172,7 @@ impl<'a> Lowerer<'a, '_> {
             Some(Tag::Buffer { element, .. }) => {
                 Ok(Tag::Elements(element.clone(), None).of([self.part(&value, 0)?.view().into()]))
             }
+            _ if value.shape() == Some(Shape::ARRAY) => self.sequence(&place.holding(value.child(0))),
             None if value == Val::Unset => Err(self.unreachable()),
             _ => Err(self.refuse(
                 "indexing or iterating over this",
@@ -286,6 +288,7 @@ impl<'a> Lowerer<'a, '_> {
             (Some(target), _) => Ok(target),
             (_, Some(Tag::Host(HostTy::TEXT))) => Ok(place.clone()),
             (_, Some(Tag::Elements(_, None) | Tag::Buffer { holds: Holds::Vec, .. })) => self.slice(place),
+            _ if value.shape() == Some(Shape::ARRAY) => self.slice(place),
             (_, None) => Err(self.unreachable()),
             _ => Err(self.refuse("`*` on a type with its own `Deref`", "name the field that it leads to")),
         }
@@ -331,6 +334,13 @@ impl<'a> Lowerer<'a, '_> {
 
     fn lend(&mut self, value: &Val) -> Lowered {
         match value.tag() {
+            _ if value.is_array() => {
+                let elements = match value.child(0) {
+                    run if run.is_reference() => run,
+                    owned => self.sequence(&Place::fixed(owned, Access::Mutable, Origin::Short))?,
+                };
+                Ok(value.with_children([elements, self.snapshot(&value.child(1))?]))
+            }
             Some(Tag::Record(_) | Tag::Array(_)) => value.try_map(|child| self.lend(child)),
             _ => self.resolve(value.clone()),
         }
@@ -385,6 +395,10 @@ impl<'a> Lowerer<'a, '_> {
         self.check_writable(place)?;
         let (old, value) = (self.peek(place)?, value.into());
         let Place::Cell(cell, _) = place else {
+            if old.has(&Val::is_array) {
+                let what = "an assignment or host call that may replace a whole array behind `&mut`";
+                return Err(self.refuse(what, "change its elements, also as a `&mut [T]`, or return a new array"));
+            }
             return self.accessing(place, |lowerer| lowerer.overwrite(&old, value, false)).map(drop);
         };
         if old.needs_drop() || old.has(&Val::is_reference) {

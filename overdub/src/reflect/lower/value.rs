@@ -140,6 +140,11 @@ impl Val {
         if let Tag::Record(shape) = self.tag()? { Some(shape) } else { None }
     }
 
+    /// Whether this is an array of ours or of ndarray's.
+    pub fn is_array(&self) -> bool {
+        self.shape().is_some_and(Shape::is_array)
+    }
+
     pub fn is_unit(&self) -> bool {
         self.shape() == Some(Shape::TUPLE) && self.children().is_empty()
     }

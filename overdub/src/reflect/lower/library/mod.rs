@@ -1,15 +1,19 @@
-//! What std, `num-traits` and `num-complex` provide, written out as IR. Whatever is missing here is a host call.
+//! What std, `num-traits`, `num-complex` and the arrays provide, written out as IR. Whatever is missing here is a host
+//! call.
 
 mod adaptors;
+mod arrays;
 mod complex;
 mod consumers;
 mod iterators;
 mod options;
 mod scalars;
 mod slices;
+mod strided;
 
 use overdub_ir::{Access, Op, ScalarOp};
 
+pub(super) use self::arrays::{is_array_constructor, is_array_index};
 pub(super) use self::iterators::{Adaptor, Items};
 pub(super) use self::options::std_enum;
 pub(super) use self::scalars::may_be_std_method;
@@ -19,7 +23,7 @@ use super::operators::op_of_method;
 use super::place::Place;
 use super::value::{Holds, Tag, Val};
 use super::{Lowered, Lowerer};
-use crate::data::ty::{Form, HostTy, Ty};
+use crate::data::ty::{Form, HostTy, Shape, Ty};
 use crate::reflect::names::Name;
 use crate::reflect::witness::Nature;
 
@@ -59,6 +63,8 @@ impl Lowerer<'_, '_> {
             _ if is_scalar => self.scalar_method(call),
             _ if call.nature != Nature::Concrete => Ok(None),
             Some(shape) if shape.is("num_complex", "Complex") => self.complex_method(call),
+            Some(shape) if shape == Shape::ARRAY => self.array_method(call),
+            Some(shape) if shape.is_strided() => self.strided_method(call),
             Some(shape) if shape.is_enum && shape.module == "core" => self.enum_method(call, shape),
             Some(_) => self.ordering_method(call),
             None if matches!(
@@ -147,6 +153,9 @@ impl Lowerer<'_, '_> {
                 return Ok(self.default(ty));
             }
             ("alloc::vec::Vec::new", _, Some(ty)) => return Ok(self.default(ty)),
+            ("core::convert::From::from", [elements], Some(ty)) if ty.shape() == Some(Shape::ARRAY) => {
+                return self.array_from(elements, ty);
+            }
             ("core::cmp::min" | "core::cmp::max", [Val::Leaf(_), Val::Leaf(_)], _) => {
                 return self.arithmetic(if name.function == "min" { ScalarOp::Min } else { ScalarOp::Max }, arguments);
             }

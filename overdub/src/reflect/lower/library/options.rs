@@ -97,7 +97,7 @@ impl<'a> Lowerer<'a, '_> {
         self.take_apart(option).map(|attempt| (attempt.succeeded, attempt.value))
     }
 
-    fn success(&self, is_option: bool, value: Val) -> Val {
+    pub(super) fn success(&self, is_option: bool, value: Val) -> Val {
         if is_option { self.some(value) } else { self.record(shape_of::<Result<(), ()>>(), 0, [value]) }
     }
 

@@ -237,7 +237,7 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
-    fn source_view(&mut self, reference: &Val) -> Lowered<Expr<'a>> {
+    pub(super) fn source_view(&mut self, reference: &Val) -> Lowered<Expr<'a>> {
         let place = Place::fixed(reference.clone(), Access::Shared, Origin::Short);
         let (place, _) = self.through_references(place)?;
         self.whole(&place, Access::Shared).map(|whole| whole.1)
