@@ -1,7 +1,7 @@
 //! `overdub::Array`.
 
 use overdub::ir::{Argument, Output};
-use overdub::{Array, ErrorKind, Func, Jit, Reflect, Signature, jit, overdub, reflect};
+use overdub::{Array, Callback, Error, ErrorKind, Func, Jit, Reflect, Signature, jit, overdub, reflect};
 
 use crate::support::parse;
 use crate::support::typed::same;
@@ -108,6 +108,20 @@ fn making_arrays() {
     let cases =
         [(vec![2, 3], 6), (vec![2, 3], 5), (vec![], 1), (vec![], 0), (vec![MAX, MAX, 0], 0), (vec![MAX, MAX], 1)];
     same!(hosted shaped(shape.clone(), *len); for (shape, len) in &cases);
+    #[overdub]
+    fn stepped(steps: usize) -> Array<f64> {
+        let (mut now, mut next) = (Array::from(vec![1.0]), Array::from(Vec::new()));
+        for step in 0..steps {
+            if step % 2 == 0 {
+                next = Array::zeros(&[2, step + 1]).unwrap();
+            }
+            let last = |a: &Array<f64>| a[a.len() - 1];
+            next[0] += last(&now) + now[0];
+            std::mem::swap(&mut now, &mut next);
+        }
+        now
+    }
+    same!(hosted stepped(steps); for steps in 0..5);
     same!(hosted unwrapped(rows); for rows in [2, 3]);
     same!(flat(vec![5; len]); for len in [1, 3]);
 }
@@ -160,6 +174,19 @@ fn host_calls_take_and_give_arrays() {
         (format!("{a}"), own)
     }
     same!(hosted hosted(&Array::from([[3, -1, 2]])));
+}
+
+#[test]
+fn an_error_keeps_its_deferred_io_through_compiled_code() {
+    fn failing() -> overdub::Result<f64> {
+        Err(Error::new(ErrorKind::Failed, "no").with_io(Callback::new(|_| Ok(()))))
+    }
+    #[overdub]
+    fn forwarded() -> overdub::Result<f64> {
+        Ok(failing()? + 1.0)
+    }
+    let mut error = jit(forwarded).unwrap().call().unwrap().unwrap_err();
+    assert!(error.message() == "no" && error.take_io().is_some() && error.take_io().is_none());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use ndarray::{
     ArrayViewMut2, Axis, ShapeBuilder, s,
 };
 use num_complex::Complex64;
-use overdub::{jit, overdub};
+use overdub::{Context, jit, overdub};
 
 use super::arrays::{assert_ran_as_vectors, assert_refused};
 use crate::support::typed::same;
@@ -132,6 +132,29 @@ fn arrays_of_ndarray_pass_between_functions() {
     same!(all(&counting(rows, 3), &mut b, c.slice_mut(s![..;2, ..]), counting(2, 2).reversed_axes())
         with b = counting(2, 2), c = counting(3, 2); for rows in [2, 3]);
     same!(bump(&mut cut(a.view_mut())) with a = counting(4, 5); for cut in &CUTS[..8]);
+}
+
+#[test]
+fn arrays_cross_into_a_context_that_has_passes() {
+    struct Reads(usize);
+    #[overdub::context(passes = [overdub::passes::Fold])]
+    impl Reads {
+        #[before]
+        fn count(&mut self, call: &overdub::Call<'_>) {
+            self.0 += usize::from(call.name() == "index");
+        }
+    }
+    #[overdub]
+    fn gather(a: &ArrayView2<f64>, b: &mut ArrayViewMut1<f64>, c: &mut overdub::Array<f64>) {
+        for i in 0..b.len() {
+            b[i] = a[[i, 1]];
+            c[[0, i]] = b[i] + c[[0, 0]];
+        }
+    }
+    let (a, mut b, mut c) = (counting(2, 2), Array1::zeros(3), overdub::Array::from([[1.0, 1.0]]));
+    let mut reads = Reads(0);
+    reads.run(|| gather(&a.t(), &mut b.slice_mut(s![..;2]), &mut c));
+    assert_eq!((b.to_vec(), c.into_vec(), reads.0), (vec![2.0, 0.0, 3.0], vec![3.0, 6.0], 6));
 }
 
 #[test]
