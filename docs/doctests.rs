@@ -4,6 +4,7 @@
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("arrays.md")]
 #[doc = include_str!("contexts.md")]
+#[doc = include_str!("index-notation.md")]
 #[doc = include_str!("passes.md")]
 #[doc = include_str!("slicing.md")]
 #[doc = include_str!("splitting.md")]
