@@ -52,7 +52,8 @@ fn arrays_of_any_rank() {
     same!(update(&mut a, &counting(&[3, 2]), i, j) with a = counting(&[2, 3]); for (i, j) in pairs);
     same!(update(&mut a, &counting(&[2, 2]), 0, 0) with a = counting(shape); for shape in [&[4][..], &[0, 2], &[]]);
     let shapes: [&[usize]; 5] = [&[], &[2], &[2, 2], &[2, 2, 3], &[2, 0, 3]];
-    same!(by_rank(counting(shape), i); for (shape, i) in shapes.iter().flat_map(|shape| (0..4).map(move |i| (shape, i))));
+    let cases = shapes.iter().flat_map(|shape| (0..4).map(move |i| (shape, i)));
+    same!(by_rank(counting(shape), i); for (shape, i) in cases);
     same!(measured(&counting(&[2, 3]), axis); for axis in 0..3);
 }
 

@@ -97,7 +97,8 @@ fn ranks_and_elements_vary() {
     let c =
         Array::from_iter(0..96).into_shape_with_order((2, 2, 2, 2, 2, 3)).unwrap().permuted_axes([4, 1, 0, 3, 2, 5]);
     same!(ranked(a.view(), b.slice(s![..;-1]), c.view(), i); for i in 0..5);
-    same!(conjugate(z.slice_mut(s![..;step])) with z = Array1::from_elem(5, Complex64::new(1.0, 2.0)); for step in [1, -2]);
+    same!(conjugate(z.slice_mut(s![..;step])) with z = Array1::from_elem(5, Complex64::new(1.0, 2.0));
+        for step in [1, -2]);
     same!(first::<i32>(b.slice(s![start..])); for start in [1, 4]);
 }
 
