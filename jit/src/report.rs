@@ -88,7 +88,7 @@ impl fmt::Display for LoopReport {
                 write!(
                     f,
                     " is vector code: {vectors}, {} x {} lanes",
-                    kernel.gears[0].block / kernel.lanes,
+                    kernel.gears.wide.block / kernel.lanes,
                     kernel.lanes
                 )?;
                 scalar_branches.iter().try_for_each(|branch| write!(f, "\n  one branch is scalar: {branch}"))

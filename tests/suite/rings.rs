@@ -21,7 +21,7 @@ fn ringed(
     Backends::new(&Program::new(Module::new(ir.finish([]))).unwrap(), Math::Accurate)
 }
 
-/// Checks ranges with every kind of start and tail, and that vector code runs all of each that holds a whole ring.
+/// Checks ranges with every kind of start and tail, and that vector code runs at least their whole turns.
 #[track_caller]
 fn runs_every_range(backends: &Backends, x: &Input, rings: [Scalar; 2], len: usize) {
     let [first, second] = rings.map(|ty| assorted_slice(ty, len, true));
@@ -30,7 +30,7 @@ fn runs_every_range(backends: &Backends, x: &Input, rings: [Scalar; 2], len: usi
         let inputs = [x.clone(), first.clone(), second.clone(), start.into(), (start + count).into()];
         let (outcome, passes) = backends.agree_and_count(&inputs);
         assert!(outcome.results.is_ok());
-        assert_eq!(passes as usize, if count < len { 0 } else { count }, "{count} from {start}");
+        assert!((count - count % len..=count).contains(&(passes as usize)), "{passes} of {count} from {start}");
     }
 }
 

@@ -4,7 +4,7 @@
 use overdub::ir::{Access, Builder, Module, Scalar, Type};
 use overdub::{Func, Math, Options, Program, Signature, Vectors, overdub, reflect};
 
-use crate::support::backends::{Backends, Input, mutable, shared};
+use crate::support::backends::{Backends, Input, assorted_slice, mutable, shared, widths};
 use crate::support::native::agrees;
 use crate::support::snapshot;
 
@@ -152,6 +152,83 @@ fn overlap_is_found_at_run_time() {
     agrees!(shift(mutable(&ramp(400)), by, 200_usize) for by in [0_usize, 1, 7, 33, 199, 200]);
     assert_eq!(vector_share(shift, &[mutable(&ramp(400)), 200_usize.into(), 200_usize.into()], 200), 1.0);
     assert_eq!(vector_share(shift, &[mutable(&ramp(400)), 1_usize.into(), 200_usize.into()], 200), 0.0);
+}
+
+#[test]
+fn overlap_is_exact_for_every_kind_of_access() {
+    #[overdub]
+    fn copy(y: &mut [f64], from: usize, kind: u8) {
+        match kind {
+            0 => (0..40).for_each(|i| y[50 + i] = y[from + i] + 1.0),
+            1 => (0..40).for_each(|i| y[50 + i] = y[from + 39 - i] + 1.0),
+            2 => (0..40).for_each(|i| y[89 - i] = y[from + 39 - i] + 1.0),
+            _ => (0..40).for_each(|i| y[50 + i] = y[from] + 1.0),
+        }
+    }
+    let backends = Backends::new(&reflect(copy).unwrap(), Math::Accurate);
+    for (kind, reach) in [(0_u8, 40), (1, 40), (2, 40), (3, 1)] {
+        for (from, is_apart) in [(50_usize - reach, true), (51 - reach, false), (89, false), (90, true)] {
+            let (_, passes) = backends.agree_and_count(&[mutable(&ramp(130)), from.into(), kind.into()]);
+            assert_eq!(passes == 40, is_apart, "kind {kind} from {from}");
+        }
+    }
+}
+
+#[test]
+fn a_short_run_of_a_cheap_body_is_vector_code() {
+    #[overdub]
+    fn double(x: &[f32], y: &mut [f32]) {
+        for i in 0..x.len() {
+            y[i] = x[i] * 2.0 + i as u16 as f32;
+        }
+    }
+    let backends = Backends::new(&reflect(double).unwrap(), Math::Accurate);
+    for length in 16..140 {
+        let inputs = [false, true].map(|is_mutable| assorted_slice(Scalar::F32, length, is_mutable));
+        assert_eq!(backends.agree_and_count(&inputs).1, length as u64);
+    }
+}
+
+/// Such stores go past the caches, and must be aligned.
+#[test]
+fn parts_of_a_large_output_are_written_exactly() {
+    #[overdub]
+    fn halve(x: &[f32], y: &mut [f32], at: usize) {
+        for i in 0..x.len() {
+            assert!(x[i] >= 0.0);
+            y[at + i] = x[i] * 0.5;
+        }
+    }
+    for &width in widths() {
+        let compiled = reflect(halve).unwrap().jit_with(Options::new().vectors(width)).unwrap();
+        let mut y = vec![-1.0_f32; 4 << 20];
+        for (at, bad) in (0..20).flat_map(|at| [0, 9, 30, 1500, 2990, 3000 + at].map(|bad| (at, bad))) {
+            let x: Vec<f32> = (0..3000 + at).map(|i| if i == bad { -2.0 } else { i as f32 }).collect();
+            y[..4000].fill(-1.0);
+            assert_eq!(compiled.call(&x, &mut y, at).is_ok(), bad == x.len());
+            let expected = |place: usize| if (at..at + bad).contains(&place) { x[place - at] * 0.5 } else { -1.0 };
+            assert!((0..4000).all(|place| y[place] == expected(place)), "{width}: from {at}, failing at {bad}");
+        }
+    }
+}
+
+#[test]
+fn passes_are_counted_exactly_on_many_threads() {
+    #[overdub]
+    fn clear(y: &mut [f64]) {
+        y.iter_mut().for_each(|item| *item = 0.0);
+    }
+    let compiled = reflect(clear).unwrap().jit_with(Options::new().vectors(Vectors::widest())).unwrap();
+    // More threads are alive at once than can have a counter of their own.
+    let all_started = std::sync::Barrier::new(80);
+    let work = || {
+        for _ in 0..2 {
+            (0..50).for_each(|_| compiled.call(&mut [1.0; 64]).unwrap());
+            all_started.wait();
+        }
+    };
+    std::thread::scope(|scope| (0..80).for_each(|_| drop(scope.spawn(work))));
+    assert_eq!(compiled.loops()[0].vector_passes(), 80 * 100 * 64);
 }
 
 #[test]

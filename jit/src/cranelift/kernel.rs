@@ -1,5 +1,6 @@
 //! Puts kernels into the module: the direct emitter's code as it is, and 128-bit routines through Cranelift.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use cranelift_codegen::ir::{self, types};
@@ -9,21 +10,22 @@ use overdub_ir::Result;
 
 use super::{Linker, backend_error, lanes, signature};
 use crate::vector::body::Body;
-use crate::vector::launch::{Kernel, Preparation};
-use crate::vector::routine::{Routine, Shape};
+use crate::vector::launch::{Gear, Kernel, Preparation};
+use crate::vector::routine::{Routine, Routines, Shape};
 use crate::{Vectors, x86};
 
 /// A routine, and the iterations in its block.
 type Defined = (FuncId, u32);
 
 impl Linker<'_> {
+    /// Returns the kernel, with its wide and its edge routine.
     pub fn define_kernel(
         &mut self,
         body: &Body,
         preparation: Preparation,
         word_count: usize,
         is_signed: bool,
-    ) -> Result<Arc<Kernel>> {
+    ) -> Result<(Arc<Kernel>, [FuncId; 2])> {
         let isa = match self.vectors {
             Vectors::Avx512 => Some(x86::Isa::Avx512),
             Vectors::Avx2 => Some(x86::Isa::Avx2),
@@ -33,11 +35,12 @@ impl Linker<'_> {
         let routines = match isa {
             Some(isa) => self.direct_routines(body, isa),
             None => self.portable_routines(body, lanes),
-        };
-        let (routines, blocks): (Vec<FuncId>, Vec<u32>) = routines?.into_iter().unzip();
-        let kernel = Arc::new(Kernel::new(body, preparation, word_count, lanes, &blocks, is_signed));
-        self.kernels.push((kernel.clone(), routines));
-        Ok(kernel)
+        }?;
+        let (ids, direct) = (routines.iter().map(|routine| routine.0).collect(), [routines.wide.0, routines.edge.0]);
+        let Ok(gears) = routines.try_map(|(_, block)| Ok::<_, Infallible>(Gear::new(body, block)));
+        let kernel = Arc::new(Kernel::new(body, preparation, word_count, (lanes, gears), is_signed));
+        self.kernels.push((kernel.clone(), ids));
+        Ok((kernel, direct))
     }
 
     /// The signature of `launch::Entry`.
@@ -47,17 +50,17 @@ impl Linker<'_> {
         signature(convention, &[types::I64; 3], types::I64)
     }
 
-    fn direct_routines(&mut self, body: &Body, isa: x86::Isa) -> Result<Vec<Defined>> {
+    fn direct_routines(&mut self, body: &Body, isa: x86::Isa) -> Result<Routines<Defined>> {
         let define = |code: x86::Code| {
             let id = self.declare(&self.routine_signature())?;
             self.jit.define_function_bytes(id, 64, &code.bytes, &[]).map_err(backend_error)?;
             self.kernel_stack_bytes = self.kernel_stack_bytes.max(code.frame_bytes as usize);
             Ok((id, code.block))
         };
-        x86::compile(body, isa).into_iter().map(define).collect()
+        x86::compile(body, isa).try_map(define)
     }
 
-    fn portable_routines(&mut self, body: &Body, lanes: u32) -> Result<Vec<Defined>> {
+    fn portable_routines(&mut self, body: &Body, lanes: u32) -> Result<Routines<Defined>> {
         // Cranelift spills early and compiles slowly, so long bodies get fewer copies.
         let group = match body.cost() {
             0..=32 if !body.has_masked_loop() => 4,
@@ -74,6 +77,6 @@ impl Linker<'_> {
             self.kernel_stack_bytes = self.kernel_stack_bytes.max(stack_bytes);
             Ok((id, routine.block))
         };
-        [wide, wide.edge(body)].into_iter().map(define).collect()
+        Routines { wide, narrower: Vec::new(), edge: wide.edge(body), streaming: None }.try_map(define)
     }
 }

@@ -61,10 +61,10 @@ impl Translator<'_, '_, '_> {
                 let counter =
                     takeover.as_ref().map_or_else(|| function.op(inst).operands()[0], |takeover| takeover.range[0]);
                 let is_signed = self.scalar(counter).is_signed();
-                let kernel = self.linker.define_kernel(&body, preparation, word_count, is_signed)?;
+                let (kernel, routines) = self.linker.define_kernel(&body, preparation, word_count, is_signed)?;
                 (
                     Ok(Vectorised { vectors, kernel: kernel.clone(), scalar_branches }),
-                    Some(Launch { kernel, arguments, takeover }),
+                    Some(Launch { kernel, routines, arguments, takeover }),
                 )
             }
             Err(obstacle) => (Err(obstacle), None),
@@ -144,6 +144,9 @@ impl Translator<'_, '_, '_> {
 
         self.builder.switch_to_block(vector);
         let (reached, reduced) = self.launch(launch, words, [index, end], current);
+        let (is_done, turn) = (self.compare(IntCC::Equal, reached, end), self.block_for(&[]));
+        self.builder.ins().brif(is_done, done, &block_args(&reduced), turn, []);
+        self.builder.switch_to_block(turn);
         let stop = load_word(self.builder, words, SCALAR_END, self.builder.func.dfg.value_type(index));
         self.builder.ins().jump(scalar, &with(&[reached, stop], &reduced));
 

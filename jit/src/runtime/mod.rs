@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use self::heap::Heap;
 pub use self::heap::{Header, allocate, drop_buffer, drop_host, grow, repeat_first};
 pub use self::words::{Words, read_bits, view_words};
+use crate::vector::launch::pass_count;
 
 /// The stack that is left free for host calls and signal handlers when recursion is stopped.
 const HOST_STACK: usize = 128 * 1024;
@@ -53,6 +54,8 @@ pub struct Context<'a, 'out> {
     pub details: [u64; 3],
     /// What the last runtime function that was called through the trampoline returned.
     pub succeeded: bool,
+    /// Where this thread counts the passes of kernels.
+    pub seat: usize,
     output: &'a mut Output<'out>,
     heap: Option<Box<Heap>>,
     cause: Option<Cause>,
@@ -63,7 +66,8 @@ impl<'a, 'out> Context<'a, 'out> {
     #[inline]
     pub fn new(output: &'a mut Output<'out>, stack_reserve: usize) -> Result<Self> {
         let stack_limit = if stack_reserve == 0 { 0 } else { stack_limit(stack_reserve)? };
-        Ok(Context { stack_limit, failed_site: 0, details: [0; 3], succeeded: false, output, heap: None, cause: None })
+        let (details, seat) = ([0; 3], pass_count::seat());
+        Ok(Context { stack_limit, failed_site: 0, details, succeeded: false, seat, output, heap: None, cause: None })
     }
 
     /// Ends a call that succeeded. Unlike a drop, this is always inlined, and most calls leave nothing to free.

@@ -3,6 +3,9 @@
 use super::graph::{Graph, LaneOp, Node, NodeId, Stream};
 use super::reduction::Reduction;
 
+/// Above this cost, memory doesn't set the pace of a body.
+const MEMORY_BOUND: usize = 64;
+
 /// How a loop in the graph ends.
 #[derive(Clone, Debug)]
 pub enum Course {
@@ -131,6 +134,28 @@ impl Body {
     pub fn is_repeatable(&self) -> bool {
         self.effects.contributions.is_empty()
             && !self.has(|op| matches!(op, LaneOp::Load { is_written: true, .. } | LaneOp::Ring(_)))
+    }
+
+    pub fn is_memory_bound(&self) -> bool {
+        self.cost() <= MEMORY_BOUND && self.loops.is_empty()
+    }
+
+    /// Whether its one store may gain by going past the caches.
+    pub fn can_stream(&self) -> bool {
+        let fills_lines = |stream: Stream| !stream.is_reversed && stream.bytes * 8 == self.lane_bits;
+        self.is_memory_bound()
+            && self.is_repeatable()
+            && matches!(self.effects.stores[..], [(stream, _)] if fills_lines(stream))
+    }
+
+    /// Whether it loads or stores through the address in the argument word.
+    pub fn goes_through(&self, word: usize) -> bool {
+        let loads = |op| match op {
+            LaneOp::Load { stream: Stream { base, .. }, .. } | LaneOp::Ring(base) => base == word,
+            LaneOp::Gather { base, .. } | LaneOp::Repeated { base, .. } | LaneOp::Strided { base, .. } => base == word,
+            _ => false,
+        };
+        self.has(loads) || self.effects.stores.iter().any(|(stream, _)| stream.base == word)
     }
 
     /// Roughly how many instructions an iteration takes, with one pass of each inner loop.

@@ -22,17 +22,44 @@ pub struct Shape {
     pub group: u32,
     /// Whether only the lanes in the window that the launcher sets have any effect.
     pub is_windowed: bool,
+    /// Whether the stores of a whole block go past the caches. They must then be aligned.
+    pub is_streaming: bool,
 }
 
 impl Shape {
     pub fn wide(lanes: u32, vectors: u32, group: u32) -> Shape {
-        Shape { lanes, vectors, group: group.min(vectors), is_windowed: false }
+        Shape { lanes, vectors, group: group.min(vectors), is_windowed: false, is_streaming: false }
     }
 
     /// The shape for the ends of a run whose middle has this one. Only a whole ring can go round.
     pub fn edge(self, body: &Body) -> Shape {
         let shape = if body.ring_len.is_some() { self } else { Shape::wide(self.lanes, 1, 1) };
         Shape { is_windowed: true, ..shape }
+    }
+}
+
+/// Something for each routine of a kernel.
+pub struct Routines<T> {
+    pub wide: T,
+    /// For what is left after whole blocks, the widest first.
+    pub narrower: Vec<T>,
+    pub edge: T,
+    /// The wide routine again, for large outputs.
+    pub streaming: Option<T>,
+}
+
+impl<T> Routines<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        [&self.wide].into_iter().chain(&self.narrower).chain([&self.edge]).chain(&self.streaming)
+    }
+
+    pub fn try_map<U, E>(self, mut map: impl FnMut(T) -> Result<U, E>) -> Result<Routines<U>, E> {
+        Ok(Routines {
+            wide: map(self.wide)?,
+            narrower: self.narrower.into_iter().map(&mut map).collect::<Result<_, E>>()?,
+            edge: map(self.edge)?,
+            streaming: self.streaming.map(map).transpose()?,
+        })
     }
 }
 
@@ -50,6 +77,7 @@ pub struct Routine {
     pub commit_start: usize,
     pub salvage_start: usize,
     pub loops: Vec<Course>,
+    pub is_streaming: bool,
 }
 
 impl Routine {
@@ -88,8 +116,16 @@ impl Routine {
             writer.store(all, &before_exit);
             writer.reduce(&accumulators, &before_exit);
         }
-        let (block, loops) = (shape.lanes * shape.vectors, body.loops.clone());
-        Routine { lane_bits: body.lane_bits, block, steps: writer.steps, commit_start, salvage_start, loops }
+        let (block, loops, is_streaming) = (shape.lanes * shape.vectors, body.loops.clone(), shape.is_streaming);
+        Routine {
+            lane_bits: body.lane_bits,
+            block,
+            steps: writer.steps,
+            commit_start,
+            salvage_start,
+            loops,
+            is_streaming,
+        }
     }
 
     pub fn can_exit(&self) -> bool {

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::Code;
 use super::allocate::{Allocator, word_address};
@@ -25,6 +26,7 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
     let pointers: Vec<(usize, Gpr)> = busiest_words(selection).into_iter().zip(POINTERS).collect();
     let saved = &POINTERS[SCRATCH_POINTERS..pointers.len().max(SCRATCH_POINTERS)];
     let mut allocator = Allocator::new(selection, &pointers);
+    let reservation = prologue(&mut allocator.code, saved);
     pointers.iter().for_each(|&(word, register)| allocator.code.load(register, word_address(word)));
     allocator.pin_invariants(pinned);
     if selection.can_exit {
@@ -49,6 +51,11 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
 
     let done = allocator.code.bytes.len();
     allocator.save_accumulators();
+    if selection.needs_fence {
+        // Streaming stores are not ordered with the one that will hand the output to another thread.
+        const SFENCE: [u8; 3] = [0x0f, 0xae, 0xf8];
+        allocator.code.bytes.extend(SFENCE);
+    }
     epilogue(&mut allocator.code, saved);
 
     if let Some((jump, places)) = exit {
@@ -62,8 +69,8 @@ pub fn assemble(selection: &Selection, pinned: usize) -> (Code, usize) {
 
     let frame_bytes = allocator.slot_count * selection.isa.vector_bytes();
     let idle = allocator.registers(Class::Vector).len().saturating_sub(allocator.peak_pressure.max(4) + HEADROOM);
-    let mut bytes = prologue(saved, frame_bytes);
-    bytes.extend(allocator.code.finish(&selection.pool));
+    let mut bytes = allocator.code.finish(&selection.pool);
+    bytes.splice(reservation, reserve(frame_bytes));
     (
         Code {
             bytes,
@@ -150,18 +157,27 @@ fn prefetch(code: &mut Assembler, selection: &Selection, pointers: &[(usize, Gpr
     }
 }
 
-fn prologue(saved: &[Gpr], frame_bytes: u32) -> Vec<u8> {
-    let mut code = Assembler::default();
+/// Returns the place of the code that reserves the frame, whose size is not yet known.
+fn prologue(code: &mut Assembler, saved: &[Gpr]) -> Range<usize> {
     saved.iter().chain([&RBP]).for_each(|&register| code.push(register));
     code.load(RBP, Rm::Register(RSP));
     code.general(&[0x83], 4, Rm::Register(RSP), &(-64_i8).to_le_bytes()); // and
+    let start = code.bytes.len();
+    code.bytes.extend(reserve(0));
+    start..code.bytes.len()
+}
+
+/// The lengths of this code differ by whole cache lines, so what follows it stays aligned.
+fn reserve(frame_bytes: u32) -> Vec<u8> {
+    let mut code = Assembler::default();
     // A large frame touches each page in turn, so that it can't step over the stack's guard page.
     for _ in 0..frame_bytes / PAGE {
         code.add(RSP, -(PAGE as i32));
         code.store(Rm::Based(RSP, 0), RAX);
     }
+    code.align();
     code.add(RSP, -((frame_bytes % PAGE) as i32));
-    code.finish(&[])
+    code.bytes
 }
 
 fn epilogue(code: &mut Assembler, saved: &[Gpr]) {

@@ -10,7 +10,7 @@ mod tests;
 use self::select::Selection;
 use crate::vector::body::Body;
 use crate::vector::graph::LaneOp;
-use crate::vector::routine::{Routine, Shape};
+use crate::vector::routine::{Routine, Routines, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isa {
@@ -44,8 +44,7 @@ const LONGEST_INTERLEAVED: usize = 4096;
 /// The most that inner loops may cost for eight vectors to pay: they must wait for latency with fewer.
 const LONGEST_LATENCY_BOUND: usize = 12;
 
-/// The routines of `body`, the widest first and the edge routine last.
-pub fn compile(body: &Body, isa: Isa) -> Vec<Code> {
+pub fn compile(body: &Body, isa: Isa) -> Routines<Code> {
     let lanes = isa.vector_bytes() * 8 / body.lane_bits;
     let compile = |shape: Shape| (shape, emit(&Routine::new(&body.scheduled(shape.group as usize), shape), isa));
     // More vectors hide more latency, until their spills cost more than that gains.
@@ -57,8 +56,9 @@ pub fn compile(body: &Body, isa: Isa) -> Vec<Code> {
     // An inner loop takes nearly as long for one vector as for several, so a tail goes down by halves.
     let has_halves = !body.loops.is_empty() && body.ring_len.is_none();
     let halves = (1..shape.vectors.ilog2()).rev().filter(|_| has_halves);
-    let narrower = halves.map(|power| Shape::wide(lanes, 1 << power, shape.group)).chain([shape.edge(body)]);
-    [wide].into_iter().chain(narrower.map(|shape| compile(shape).1)).collect()
+    let narrower = halves.map(|power| compile(Shape::wide(lanes, 1 << power, shape.group)).1).collect();
+    let streaming = (body.can_stream() && shape.vectors > 1).then(|| compile(Shape { is_streaming: true, ..shape }).1);
+    Routines { wide, narrower, edge: compile(shape.edge(body)).1, streaming }
 }
 
 /// The shapes to try for the wide routine, the best first.

@@ -116,7 +116,7 @@ fn lane_ops_select_their_instructions() {
         let stores = vec![(Stream { base: 7, bytes: 2, is_reversed: false }, result)];
         let body = graph.finish(Effects { stores, ..Effects::default() }, Vec::new(), None);
         for (isa, expected) in [(Isa::Avx2, avx2), (Isa::Avx512, avx512)] {
-            for code in compile(&body, isa) {
+            for code in compile(&body, isa).iter() {
                 let instructions: Vec<_> =
                     disassemble(&code.bytes).into_iter().take_while(|text| text != "ret").collect();
                 assert!(

@@ -11,10 +11,12 @@ pub struct Place {
     pub is_mutable: bool,
     /// One less than the length, if that is constant.
     pub mask: Option<i128>,
+    /// Whether the main loop goes round it.
+    pub is_ring: bool,
 }
 
 impl<'ir> Generator<'ir> {
-    fn view(&self, place: Place) -> Expr<'ir> {
+    pub fn view(&self, place: Place) -> Expr<'ir> {
         let source = self.ir.value(place.source);
         if matches!(self.ir.ty(place.source), Type::Buffer(_)) { source.view() } else { source }
     }
@@ -40,6 +42,7 @@ impl<'ir> Generator<'ir> {
     fn usual_index(&mut self, place: Place) -> Expr<'ir> {
         let counter = self.ir.value(self.counter);
         match place.mask {
+            Some(mask) if place.is_ring => counter & mask,
             Some(mask) if self.random.bool() => counter.like(self.random.i128(0..=mask)),
             // The wider mask sometimes goes out of bounds.
             Some(mask) => counter & if self.random.u8(..30) == 0 { mask + 1 } else { mask },
@@ -57,13 +60,15 @@ impl<'ir> Generator<'ir> {
             2 => usual.like(self.random.i128(0..4)),
             3 => usual >> 1,
             4 => self.ir.value(self.last) - usual,
+            5..8 if !place.is_mutable => self.strided_index(),
             _ => usual,
         }
     }
 
     /// Vector code can't reach tuples or masked indices, so those are mostly left to the branches.
     fn is_left_out(&mut self, place: Place) -> bool {
-        (place.mask.is_some() || self.element_type(place).as_scalar().is_none()) && self.random.bool()
+        let is_awkward = place.mask.is_some() && !place.is_ring || self.element_type(place).as_scalar().is_none();
+        is_awkward && self.random.bool()
     }
 
     pub fn load_all(&mut self) {
@@ -90,7 +95,7 @@ impl<'ir> Generator<'ir> {
     fn reach(&mut self, place: Place) -> (Expr<'ir>, Expr<'ir>) {
         let (index, view) = (self.index(place), self.view(place));
         match (self.random.u8(..6), self.element_type(place)) {
-            (0, _) => {
+            (0, _) if !place.is_ring => {
                 let len = if place.is_mutable || place.mask.is_some() { 1 } else { self.random.i128(1..4) };
                 (view.subview(index, index + len), index.like(self.random.i128(0..len)))
             }
@@ -126,7 +131,7 @@ impl<'ir> Generator<'ir> {
     pub fn local_buffer(&mut self, depth: u32) -> Vec<Value> {
         let (ty, mask) = (self.any_type(), [1, 7, 63][self.random.usize(..3)]);
         let source = self.ir.emit(Op::Alloc(self.pick(ty).id(), self.ir.emit_literal(mask as u64 + 1).id())).id();
-        let place = Place { source, is_mutable: true, mask: Some(mask) };
+        let place = Place { source, is_mutable: true, mask: Some(mask), is_ring: false };
         self.places.push(place);
         self.store(place);
         self.statements(3, depth + 1);

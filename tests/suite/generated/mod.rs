@@ -3,6 +3,7 @@
 //! `OVERDUB_SEEDS=start..end` runs more of them, on every core. Use a release build for that. With
 //! `OVERDUB_IN_TURNS` set, each program gets one vector width and one pass, which is several times faster.
 
+mod inner_loops;
 mod memory;
 mod program;
 mod statements;
@@ -33,13 +34,15 @@ struct Tally {
     programs: AtomicU64,
     vectorised: AtomicU64,
     reduced_in_vectors: AtomicU64,
+    ringed_in_vectors: AtomicU64,
+    nested_in_vectors: AtomicU64,
     succeeded: AtomicU64,
     failed: AtomicU64,
     printed: AtomicU64,
 }
 
 fn check(seed: u64, tally: &Tally) {
-    let program::Generated { program, inputs, prints, reduces } = program::generate(seed);
+    let program::Generated { program, inputs, prints, reduces, has_ring } = program::generate(seed);
     let in_turns = std::env::var_os("OVERDUB_IN_TURNS").is_some();
     let everywhere = match in_turns {
         true => Everywhere::in_turns(&program, Math::Accurate, seed as usize),
@@ -57,10 +60,14 @@ fn check(seed: u64, tally: &Tally) {
     let on_main_line =
         |report: &&overdub::LoopReport| report.location().is_some_and(|at| at.line() == program::MAIN_LINE);
     let is_vectorised = compiled.loops().iter().filter(on_main_line).any(|report| report.vector_passes() > 0);
+    let is_in_lanes =
+        |report: &overdub::LoopReport| report.obstacle().is_some_and(|why| why.reason().ends_with("each lane"));
     for (counter, is_reached) in [
         (&tally.programs, true),
         (&tally.vectorised, is_vectorised),
         (&tally.reduced_in_vectors, is_vectorised && reduces),
+        (&tally.ringed_in_vectors, is_vectorised && has_ring),
+        (&tally.nested_in_vectors, is_vectorised && compiled.loops().iter().any(is_in_lanes)),
         (&tally.succeeded, outcomes.iter().any(|outcome| outcome.results.is_ok())),
         (&tally.failed, outcomes.iter().any(|outcome| outcome.results.is_err())),
         (&tally.printed, outcomes.iter().any(|outcome| !outcome.printed.is_empty())),
@@ -97,6 +104,8 @@ fn random_programs_agree_everywhere() {
     let shares = [
         (tally.vectorised, 5),
         (tally.reduced_in_vectors, 15),
+        (tally.ringed_in_vectors, 25),
+        (tally.nested_in_vectors, 15),
         (tally.succeeded, 2),
         (tally.failed, 10),
         (tally.printed, 25),

@@ -19,6 +19,7 @@ pub struct Generated {
     pub inputs: Vec<Vec<Input>>,
     pub prints: bool,
     pub reduces: bool,
+    pub has_ring: bool,
 }
 
 pub fn generate(seed: u64) -> Generated {
@@ -33,13 +34,19 @@ pub fn generate(seed: u64) -> Generated {
     let view =
         |&(ty, is_mutable): &(Scalar, bool)| Type::view(ty, if is_mutable { Access::Mutable } else { Access::Shared });
     let ir = Builder::new("generated", slices.iter().map(view).chain(types.iter().map(|&ty| ty.into())));
-    let places =
-        slices.iter().zip(ir.params()).map(|(slice, source)| Place { source, is_mutable: slice.1, mask: None });
+    let places = slices.iter().zip(ir.params()).map(|(slice, source)| Place {
+        source,
+        is_mutable: slice.1,
+        mask: None,
+        is_ring: false,
+    });
     let mut generator =
         Generator::new(&ir, random.fork(), types.clone(), places.collect(), ir.params()[slices.len()..].into());
 
     let length = ir.param(0).length();
-    let buffers: Vec<Value> = (0..random.u8(..7).saturating_sub(4)).map(|_| generator.buffer(length)).collect();
+    let mut buffers: Vec<Value> = (0..random.u8(..7).saturating_sub(4)).map(|_| generator.buffer(length)).collect();
+    let (rings, ring_len) = (random.u8(..8).saturating_sub(5), 16 << random.u8(..3));
+    buffers.extend((0..rings).map(|_| generator.ring(ring_len)));
     if random.u8(..4) == 0 {
         generator.table();
     }
@@ -67,7 +74,7 @@ pub fn generate(seed: u64) -> Generated {
         let slices: Vec<Input> = slices.iter().map(slice).collect();
         slices.into_iter().chain(types.iter().map(|&ty| Input::Scalar(value_of(&mut random, ty)))).collect()
     });
-    Generated { program: Program::new(module).unwrap(), inputs: inputs.into(), prints, reduces }
+    Generated { program: Program::new(module).unwrap(), inputs: inputs.into(), prints, reduces, has_ring: rings > 0 }
 }
 
 pub fn recursive_callee() -> Callee {
@@ -96,14 +103,26 @@ impl<'ir> Generator<'ir> {
         let fill =
             if self.random.bool() { self.ir.emit(Op::Placeholder(element)).id() } else { self.element(&element) };
         let source = self.ir.emit(Op::Alloc(fill, mask.map_or(length, |mask| length.like(mask + 1)).id())).id();
-        self.places.push(Place { source, is_mutable: true, mask });
+        self.places.push(Place { source, is_mutable: true, mask, is_ring: false });
+        source
+    }
+
+    fn ring(&mut self, len: u64) -> Value {
+        let ty = self.any_type();
+        let source = self.ir.emit(Op::Alloc(self.pick(ty).id(), self.ir.emit_literal(len).id())).id();
+        self.places.push(Place { source, is_mutable: true, mask: Some(i128::from(len) - 1), is_ring: true });
         source
     }
 
     fn table(&mut self) {
         let ty = self.any_type();
         let items = Array::from_bits(ty, (0..8).map(|_| value_of(&mut self.random, ty).bits()));
-        self.places.push(Place { source: self.ir.emit_data(items).id(), is_mutable: false, mask: Some(7) });
+        self.places.push(Place {
+            source: self.ir.emit_data(items).id(),
+            is_mutable: false,
+            mask: Some(7),
+            is_ring: false,
+        });
     }
 
     fn main_loop(&mut self, length: Expr<'ir>, statements: usize) -> Vec<Value> {

@@ -30,6 +30,9 @@ pub struct Generator<'ir> {
     pub is_reversed: bool,
     pub prints: bool,
     pub calls: bool,
+    /// The counters of the loops with fixed bounds that are open within the main loop.
+    pub inner_counters: Vec<Value>,
+    pub may_store: bool,
     line: u32,
 }
 
@@ -58,6 +61,8 @@ impl<'ir> Generator<'ir> {
             is_reversed,
             prints,
             calls,
+            inner_counters: Vec::new(),
+            may_store: true,
             line: MAIN_LINE,
         }
     }
@@ -137,15 +142,16 @@ impl<'ir> Generator<'ir> {
         let (place, total) = (self.any_place(), self.random.usize(..self.totals.len().max(1)));
         // What has no vector form is mostly inside a branch, which scalar code can take alone.
         let may_be_scalar = depth < 3 && (depth > 0 || self.random.u8(..6) == 0);
-        match self.random.u8(..50) {
+        match self.random.u8(..53) {
             0..7 => return self.load(place),
-            7..12 if place.is_mutable => self.store(place),
+            7..12 if place.is_mutable && self.may_store => self.store(place),
             12..16 if depth < 3 => return self.branch(depth),
             16..19 if may_be_scalar => return self.rare_effect(depth),
             19 if may_be_scalar => return self.resize(place).into_iter().collect(),
             20 if may_be_scalar => return self.local_buffer(depth),
             21..25 if !self.totals.is_empty() => self.reduce(total),
             25 if may_be_scalar && !self.totals.is_empty() => return vec![self.totals[total].value],
+            50.. if depth < 3 => return self.loop_in_lanes(depth),
             26..30 => {
                 let (from, to) = (self.any_type(), self.any_type());
                 return from.casts_to(to).then(|| self.pick(from).cast(to).id()).into_iter().collect();
@@ -174,7 +180,7 @@ impl<'ir> Generator<'ir> {
         Some(self.ir.emit(op.with(&operands)?).id())
     }
 
-    fn scoped(&mut self, depth: u32, results: &[Scalar]) -> Vec<Value> {
+    pub fn scoped(&mut self, depth: u32, results: &[Scalar]) -> Vec<Value> {
         let (outer, count) = (self.in_scope.len(), self.random.usize(..7));
         self.statements(count, depth + 1);
         let yields = results.iter().map(|&ty| self.pick(ty).id()).collect();

@@ -43,10 +43,11 @@ impl Trips {
 
 /// The elements `view[offset + slope * counter + the sum of stride * pass]`, over the passes of counted loops.
 pub struct Lattice {
-    /// The word with the view's address. Its length is the next.
-    pub view: usize,
-    /// The word with the offset, which becomes an address. The slope in the next becomes a count of bytes.
+    /// The word with the address of `view[offset]`. The next has the slope, which becomes a count of bytes, and the one
+    /// after that the offset.
     pub word: usize,
+    /// The word with the view's length.
+    pub len: usize,
     pub bytes: u32,
     /// For each loop, the word with its count of passes, and that with the stride, which becomes a cursor's step.
     pub axes: Vec<[usize; 2]>,
@@ -60,8 +61,8 @@ impl Lattice {
         if self.axes.iter().any(|&[trips, _]| words[trips] == 0) {
             return wanted;
         }
-        let (last, slope) = (words[self.view + 1].checked_sub(1), words[self.word + 1]);
-        let first = words[self.word].wrapping_add(slope.wrapping_mul(index));
+        let (last, slope) = (words[self.len].checked_sub(1), words[self.word + 1]);
+        let first = words[self.word + 2].wrapping_add(slope.wrapping_mul(index));
         // How far the index may still go up and down.
         let Some(mut slack) = last.and_then(|last| Some([last.checked_sub(first)?, first])) else { return 0 };
         let side_and_size = |stride: u64| (usize::from((stride as i64) < 0), (stride as i64).unsigned_abs());
@@ -83,7 +84,6 @@ impl Lattice {
     /// Turns the words from elements into bytes.
     pub fn aim(&self, words: &mut [u64]) {
         let bytes = u64::from(self.bytes);
-        words[self.word] = words[self.view].wrapping_add(words[self.word].wrapping_mul(bytes));
         words[self.word + 1] = words[self.word + 1].wrapping_mul(bytes);
         for &[trips, step] in &self.axes {
             words[step] = words[step].wrapping_mul(bytes);

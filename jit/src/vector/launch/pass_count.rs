@@ -3,10 +3,9 @@
 //! Each running thread holds a seat, which is the same in every count. Only its holder writes to a seat's share.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-const SEATS: usize = u64::BITS as usize;
+pub const SEATS: usize = u64::BITS as usize;
 /// Threads that find no seat have this one together.
 const STANDING: usize = SEATS;
 const NOT_YET_SEATED: usize = usize::MAX;
@@ -31,6 +30,12 @@ impl Drop for Release {
     }
 }
 
+/// This thread's seat, which is `SEATS` or more if it has none of its own. Its first count gets it one.
+#[inline(always)]
+pub fn seat() -> usize {
+    SEAT.get()
+}
+
 #[cold]
 fn take_seat() -> usize {
     let take_first_free = |taken: u64| taken.checked_add(1).map(|next| taken | next);
@@ -40,24 +45,23 @@ fn take_seat() -> usize {
 }
 
 #[derive(Default)]
-#[repr(align(64))]
-struct Share(AtomicU64);
+#[repr(C, align(64))]
+pub struct Share(AtomicU64);
 
-#[derive(Default)]
 pub struct PassCount {
-    first: Share,
-    /// The shares from the second seat on, which most kernels never need.
-    others: OnceLock<Box<[Share]>>,
+    /// By seat. Compiled code adds to these too.
+    pub shares: Box<[Share]>,
 }
 
 impl PassCount {
+    pub fn new() -> PassCount {
+        PassCount { shares: (0..=STANDING).map(|_| Share::default()).collect() }
+    }
+
     #[inline(always)]
     pub fn add(&self, passes: u64) {
-        let seat = if SEAT.get() == NOT_YET_SEATED { take_seat() } else { SEAT.get() };
-        let Share(share) = match seat {
-            0 => &self.first,
-            _ => &self.others.get_or_init(|| (0..SEATS).map(|_| Share::default()).collect())[seat - 1],
-        };
+        let seat = if seat() == NOT_YET_SEATED { take_seat() } else { seat() };
+        let Share(share) = &self.shares[seat];
         if seat == STANDING {
             share.fetch_add(passes, Ordering::Relaxed);
         } else {
@@ -66,7 +70,6 @@ impl PassCount {
     }
 
     pub fn get(&self) -> u64 {
-        let shares = self.others.get().into_iter().flatten().chain([&self.first]);
-        shares.fold(0, |total, Share(share)| total.wrapping_add(share.load(Ordering::Relaxed)))
+        self.shares.iter().fold(0, |total, Share(share)| total.wrapping_add(share.load(Ordering::Relaxed)))
     }
 }

@@ -1,11 +1,12 @@
 //! A ring at run time: the elements `view[(counter + offset) % len]`, which a routine keeps as one block of lanes.
 
+use std::ptr::with_exposed_provenance_mut;
+
 use crate::runtime::read_bits;
 
 pub struct Ring {
-    /// The word with the view's address. Its length is the next.
-    pub view: usize,
-    /// The word that tells the routine where its lanes are. The next has the offset.
+    /// The word with the address of the elements, or of the lanes while a routine has those. The next has the offset,
+    /// and the one after that is scratch.
     pub word: usize,
     /// The first of the words that can hold the lanes.
     pub scratch: usize,
@@ -16,71 +17,79 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub fn is_in_bounds(&self, words: &[u64]) -> bool {
-        words[self.view + 1] >= self.len
+    /// Whether the elements can serve as the lanes of a routine that starts at the iteration `first`.
+    #[inline(always)]
+    pub fn is_in_place(&self, words: &[u64], first: u64) -> bool {
+        self.phase(words, first) == 0 && self.bytes == self.lane_bytes
+    }
+
+    /// The element that the first lane has.
+    fn phase(&self, words: &[u64], first: u64) -> u64 {
+        first.wrapping_add(words[self.word + 1]) & (self.len - 1)
     }
 
     /// Gives the lanes to a routine that starts at the iteration `first`.
     ///
     /// # Safety
-    /// `words` are the kernel's, and the ring is in bounds.
-    #[inline]
-    pub unsafe fn lend(&self, words: *mut u64, first: u64) {
-        // SAFETY: the ring's words are among the kernel's, and its elements are in the view.
-        unsafe {
-            let (view, lanes) = (*words.add(self.view), words.add(self.scratch).expose_provenance() as u64);
-            let phase = self.phase_if_moved(words, first);
-            *words.add(self.word) = if phase.is_some() { lanes } else { view };
-            for (element, lane) in phase.into_iter().flat_map(|phase| self.places(view, lanes, phase)) {
-                write_bits(lane, self.lane_bytes, read_bits(element, self.bytes.into()));
-            }
+    /// `words` are the kernel's, filled in, and the ring is in bounds.
+    pub unsafe fn lend(&self, words: &mut [u64], first: u64) {
+        if self.is_in_place(words, first) {
+            return;
+        }
+        let (elements, phase) = (words[self.word], self.phase(words, first));
+        words[self.word + 2] = elements;
+        let lanes = words[self.scratch..].as_mut_ptr().expose_provenance() as u64;
+        words[self.word] = lanes;
+        for (element, lane, count) in self.halves(elements, lanes, phase) {
+            // SAFETY: the ring is in bounds, and the scratch words hold all of its lanes.
+            unsafe { copy((element, self.bytes), (lane, self.lane_bytes), count) };
         }
     }
 
     /// Undoes [`lend`](Self::lend), once the routine has returned.
     ///
     /// # Safety
-    /// As for `lend`, which was called with the same `first`. The view may be written.
-    #[inline]
-    pub unsafe fn take_back(&self, words: *mut u64, first: u64) {
-        // SAFETY: as in `lend`.
-        unsafe {
-            let (view, lanes, phase) =
-                (*words.add(self.view), *words.add(self.word), self.phase_if_moved(words, first));
-            for (element, lane) in phase.into_iter().flat_map(|phase| self.places(view, lanes, phase)) {
-                write_bits(element, self.bytes, read_bits(lane, self.lane_bytes.into()));
-            }
+    /// `lend` was called with the same arguments, and the elements may be written.
+    pub unsafe fn take_back(&self, words: &mut [u64], first: u64) {
+        if self.is_in_place(words, first) {
+            return;
+        }
+        let (elements, phase) = (words[self.word + 2], self.phase(words, first));
+        words[self.word] = elements;
+        let lanes = words[self.scratch..].as_mut_ptr().expose_provenance() as u64;
+        for (element, lane, count) in self.halves(elements, lanes, phase) {
+            // SAFETY: as in `lend`.
+            unsafe { copy((lane, self.lane_bytes), (element, self.bytes), count) };
         }
     }
 
-    /// The element that the first lane has, unless the view can serve as the lanes.
-    ///
-    /// # Safety
-    /// `words` are the kernel's.
-    unsafe fn phase_if_moved(&self, words: *const u64, first: u64) -> Option<u64> {
-        // SAFETY: the offset is among the kernel's words.
-        let phase = first.wrapping_add(unsafe { *words.add(self.word + 1) }) & (self.len - 1);
-        (phase != 0 || self.bytes != self.lane_bytes).then_some(phase)
-    }
-
-    /// The address of each element, and that of its lane.
-    fn places(&self, view: u64, lanes: u64, phase: u64) -> impl Iterator<Item = (u64, u64)> + use<> {
-        let (len, bytes, lane_bytes) = (self.len, u64::from(self.bytes), u64::from(self.lane_bytes));
-        (0..len).map(move |lane| (view + ((phase + lane) & (len - 1)) * bytes, lanes + lane * lane_bytes))
+    /// The parts from `phase` on and before it: the address of the first element, that of its lane, and the length.
+    fn halves(&self, elements: u64, lanes: u64, phase: u64) -> [(u64, u64, u64); 2] {
+        let (bytes, lane_bytes, rest) = (u64::from(self.bytes), u64::from(self.lane_bytes), self.len - phase);
+        [(elements + phase * bytes, lanes, rest), (elements, lanes + rest * lane_bytes, phase)]
     }
 }
 
+/// Copies `count` integers between two addresses, each given with its size of integer. They are zero-extended or cut.
+///
 /// # Safety
-/// `address` is that of a writable, aligned element of `bytes`.
-unsafe fn write_bits(address: u64, bytes: u32, bits: u64) {
-    let place = std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
+/// Both arrays are valid, aligned and apart, and the second may be written.
+unsafe fn copy((from, from_bytes): (u64, u32), (to, to_bytes): (u64, u32), count: u64) {
+    let [source, target] = [from, to].map(|address| with_exposed_provenance_mut::<u8>(address as usize));
     // SAFETY: as the caller promises.
     unsafe {
-        match bytes {
-            1 => place.write(bits as u8),
-            2 => place.cast::<u16>().write(bits as u16),
-            4 => place.cast::<u32>().write(bits as u32),
-            _ => place.cast::<u64>().write(bits),
+        if from_bytes == to_bytes {
+            return target.copy_from_nonoverlapping(source, count as usize * to_bytes as usize);
+        }
+        for place in 0..count {
+            let bits = read_bits(from + place * u64::from(from_bytes), from_bytes.into());
+            let target = target.add(place as usize * to_bytes as usize);
+            match to_bytes {
+                1 => target.write(bits as u8),
+                2 => target.cast::<u16>().write(bits as u16),
+                4 => target.cast::<u32>().write(bits as u32),
+                _ => target.cast::<u64>().write(bits),
+            }
         }
     }
 }

@@ -32,6 +32,7 @@ pub fn lower(
         function,
         addresses,
         obstacles,
+        counter: function.params(body)[0],
         links: &chains.links,
         reductions: Vec::new(),
         exited: graph.mask(false),
@@ -49,7 +50,8 @@ pub fn lower(
     };
     lowerer.find_sites(body);
     lowerer.check_dependences()?;
-    lowerer.counter(function.params(body)[0]);
+    let index = lowerer.index();
+    lowerer.define(lowerer.counter, index);
     for (&reduction, &carried) in chains.reductions.iter().zip(&function.params(body)[1..]) {
         let (word, identity) = (lowerer.reserve(Reduction::WORDS), lowerer.graph.constant(reduction.identity()));
         lowerer.reductions.push(Reduction { word, ..reduction });
@@ -63,6 +65,7 @@ struct Lowerer<'a> {
     function: &'a Function,
     addresses: &'a Addresses<'a>,
     obstacles: &'a Obstacles<'a>,
+    counter: Value,
     links: &'a HashMap<Inst, Link>,
     reductions: Vec<Reduction>,
     graph: Graph,
@@ -108,10 +111,10 @@ impl Lowerer<'_> {
         self.function.scalar(value).expect("other types are an obstacle")
     }
 
-    fn counter(&mut self, counter: Value) {
+    /// The counter, or as much of it as a lane holds.
+    fn index(&mut self) -> NodeId {
         let (start, place) = (self.graph.add(LaneOp::BlockStart, []), self.graph.add(LaneOp::LanePlace, []));
-        let index = self.graph.add(LaneOp::Int(IntOp::Add), [start, place]);
-        self.define(counter, index);
+        self.graph.add(LaneOp::Int(IntOp::Add), [start, place])
     }
 
     fn define(&mut self, value: Value, node: NodeId) {
@@ -177,6 +180,11 @@ impl Lowerer<'_> {
             }
             Op::Const(literal) => (self.graph.constant(literal), None),
             Op::Load(view, index) => (self.load(inst, view, index), None),
+            // The low bits of the counter need no wide lanes.
+            Op::Cast(value, to) if value == self.counter && to.is_int() => {
+                let index = self.index();
+                (self.graph.wrap(index, to), None)
+            }
             Op::Cast(value, to) => {
                 let node = self.value(value);
                 self.graph.cast(node, self.ty(value), to)
@@ -266,9 +274,12 @@ impl Lowerer<'_> {
         let contributions = contributions.map(|(into, value)| (into, self.unmasked(into.ty, value))).collect();
         let mut effects = Effects { contributions, ..Effects::default() };
         self.finish_sites(&mut effects);
-        let Lowerer { graph, loops, arguments, preparation, word_count, scalar_branches, .. } = self;
+        let Lowerer { graph, loops, mut arguments, preparation, word_count, scalar_branches, .. } = self;
         let (inner_loops, courses) = loops.into_iter().unzip();
         let body = graph.finish(effects, courses, preparation.rings.first().map(|ring| ring.len as u32));
+        // Some accesses are there only for their bounds checks.
+        let is_used: Vec<bool> = arguments.spans.iter().map(|span| body.goes_through(span.word)).collect();
+        arguments.apart.retain(|pair| pair.iter().all(|&span| is_used[span]));
         VectorLoop { body, arguments, preparation, word_count, inner_loops, scalar_branches }
     }
 }

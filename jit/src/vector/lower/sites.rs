@@ -5,10 +5,10 @@ use overdub_ir::{Inst, Literal, Op, Region, Scalar, Value};
 use super::Lowerer;
 use crate::report::Obstacle;
 use crate::vector::access::{Address, Linear, Pace};
-use crate::vector::arguments::Run;
+use crate::vector::arguments::{Reach, Span};
 use crate::vector::body::{Course, Cursor, Effects};
 use crate::vector::graph::{LaneOp, NodeId, Relation, Stream};
-use crate::vector::launch::{Lattice, Ring, Span};
+use crate::vector::launch::{Lattice, Ring};
 use crate::vector::sum::Sum;
 
 /// The accesses of one view at one address.
@@ -18,7 +18,7 @@ pub struct Site {
     address: Address,
     pub ty: Scalar,
     is_written: bool,
-    /// The argument word with its address. If it isn't dense, the next has its slope, or its offset in a ring.
+    /// The argument word with its address. If it isn't dense, two more follow for its `Ring` or `Lattice`.
     word: usize,
     first: Inst,
 }
@@ -73,7 +73,7 @@ impl Lowerer<'_> {
         self.sites.iter().position(|site| site.view == view && site.address == address).unwrap_or_else(|| {
             let element = self.function.ty(view).element();
             let ty = element.and_then(|element| element.as_scalar()).expect("tuples are an obstacle");
-            let word = self.reserve(if address.linear().is_some_and(Linear::is_dense) { 1 } else { 2 });
+            let word = self.reserve(if address.linear().is_some_and(Linear::is_dense) { 1 } else { 3 });
             // A ring is written back even if only scalar code changes it.
             let is_written = matches!(address, Address::Ring { .. });
             self.sites.push(Site { view, address, ty, is_written, word, first: inst });
@@ -114,7 +114,6 @@ impl Lowerer<'_> {
             Some(linear) => {
                 let op = match linear.pace() {
                     Pace::Forward | Pace::Reversed => LaneOp::Load { stream, is_written },
-                    Pace::Fixed if linear.is_dense() => LaneOp::Word(base),
                     Pace::Fixed => LaneOp::Repeated { base, bytes },
                     Pace::Strided => LaneOp::Strided { base, stride: base + 1, bytes },
                 };
@@ -156,7 +155,7 @@ impl Lowerer<'_> {
 
     /// Adds the stores to `effects`, and tells the launcher of every site.
     pub(super) fn finish_sites(&mut self, effects: &mut Effects) {
-        let (sites, mut spans) = (self.sites.clone(), Vec::new());
+        let sites = self.sites.clone();
         for (place, site) in sites.iter().enumerate() {
             if let Address::Ring { .. } = site.address {
                 let next = self.stored[place].unwrap_or_else(|| self.original(place));
@@ -165,47 +164,46 @@ impl Lowerer<'_> {
             } else if let Some(value) = self.stored[place] {
                 effects.stores.push((site.stream(), self.unmasked(site.ty, value)));
             }
-            spans.push(self.prepare(site));
+            let span = self.prepare(site);
+            self.arguments.spans.push(span);
         }
         for (place, site) in sites.iter().enumerate().filter(|(_, site)| site.is_written) {
             // Memory holds one type for the whole of a call.
             let may_overlap =
                 |&other: &usize| sites[other].ty == site.ty && (other > place || !sites[other].is_written);
-            for other in (0..sites.len()).filter(may_overlap) {
-                self.preparation.overlaps.forbid(spans[place], spans[other]);
-            }
+            self.arguments.apart.extend((0..sites.len()).filter(may_overlap).map(|other| [place, other]));
         }
     }
 
-    /// Has the words of `site` filled in and its bounds checked. Returns the memory that it may touch.
+    /// Has the words of `site` filled in. Returns the elements that it may touch.
     fn prepare(&mut self, site: &Site) -> Span {
         let (view, word, bytes) = (site.view, site.word, site.ty.bytes());
-        let run = |offset, direction| Run { view, offset, direction, bytes, word };
-        if let Some(linear) = site.dense() {
-            let direction = linear.slope.as_constant().expect("a dense slope is constant") as i8;
-            self.arguments.runs.push(run(linear.offset.clone(), direction));
-            if direction != 0 {
-                return Span::Stream(site.stream());
-            }
-            self.preparation.fixed.push((word, bytes));
-            return Span::Element { word, bytes };
-        }
-        let view = self.capture(view);
+        let span = |offset, reach| Span { view, offset, reach, bytes, word };
         match &site.address {
-            Address::Scattered => self.arguments.runs.push(run(Sum::default(), 0)),
+            Address::Scattered => span(Sum::default(), Reach::Any),
             &Address::Ring { ref offset, len } => {
                 self.arguments.sums.push((offset.clone(), word + 1));
                 let lane_bytes = self.graph.lane_bits / 8;
                 let scratch = self.reserve(len as usize * lane_bytes as usize / 8);
-                self.preparation.rings.push(Ring { view, word, scratch, len, bytes, lane_bytes });
+                self.preparation.rings.push(Ring { word, scratch, len, bytes, lane_bytes });
+                span(Sum::default(), Reach::Fixed(len))
+            }
+            Address::Linear(linear) if linear.is_dense() => {
+                let reach = match linear.pace() {
+                    Pace::Forward => Reach::Forward,
+                    Pace::Reversed => Reach::Reversed,
+                    _ => Reach::Fixed(1),
+                };
+                span(linear.offset.clone(), reach)
             }
             Address::Linear(Linear { offset, slope, strides }) => {
-                self.arguments.sums.extend([(offset.clone(), word), (slope.clone(), word + 1)]);
+                self.arguments.sums.extend([(slope.clone(), word + 1), (offset.clone(), word + 2)]);
                 let axes = strides.iter().map(|(inner, stride)| self.axis(word, *inner, stride)).collect();
-                self.preparation.lattices.push(Lattice { view, word, bytes, axes });
+                let len = self.capture(view) + 1;
+                self.preparation.lattices.push(Lattice { word, len, bytes, axes });
+                span(offset.clone(), Reach::Unchecked)
             }
         }
-        Span::View { word: view, bytes }
     }
 
     /// Makes the address in the word `base` move with the loop `inner`. Returns the words of its trips and of the step.

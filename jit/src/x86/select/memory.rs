@@ -82,7 +82,9 @@ impl Selection {
 
     pub(super) fn store(&mut self, stream: Stream, first_lane: u32, value: Virtual) -> Virtual {
         let (form, value) = (Form::Store(Memory::Stream { stream, first_lane }), self.in_order(stream, value));
-        if stream.bytes == self.lane_bytes {
+        if self.is_streaming {
+            self.effect(self.float(Scalar::F32, 0x2b), form, &[value]) // vmovntps
+        } else if stream.bytes == self.lane_bytes {
             self.effect(self.transfer(Class::Vector, true), form, &[value])
         } else if self.is_512() {
             self.effect(self.opcode(Prefix::PF3, M0F38, self.resizing_byte(stream.bytes), false), form, &[value])

@@ -128,6 +128,9 @@ pub struct Selection {
     pub pool: Vec<u8>,
     pub loops: Vec<Loop>,
     pub needs_fuel: bool,
+    pub needs_fence: bool,
+    /// Whether the stores from here on go past the caches.
+    is_streaming: bool,
     /// The variables of the loop that is about to begin.
     entering: Vec<Variable>,
     /// The loops around the current step.
@@ -148,6 +151,8 @@ impl Selection {
             pool: Vec::new(),
             loops: routine.loops.iter().cloned().map(Loop::new).collect(),
             needs_fuel: routine.needs_fuel(),
+            needs_fence: routine.is_streaming,
+            is_streaming: routine.is_streaming,
             entering: Vec::new(),
             open_loops: Vec::new(),
         };
@@ -156,6 +161,7 @@ impl Selection {
         selection.commit_start = selection.instructions.len();
         selection.steps(&routine.steps[routine.commit_start..routine.salvage_start], &mut values);
         selection.salvage_start = selection.instructions.len();
+        selection.is_streaming = false;
         selection.steps(&routine.steps[routine.salvage_start..], &mut values);
         selection
     }
