@@ -18,7 +18,7 @@ def define(T, is_parallel):
         compiled = numba.njit(fastmath=True, error_model="numpy", parallel=is_parallel)(function)
         kernels.setdefault(function.__name__.split("__")[0], []).append(compiled)
 
-    terms = tuple(map(T, HORNER))
+    terms = np.array(HORNER, T)
 
     @kernel
     def multiply_add(out, x, y, z):

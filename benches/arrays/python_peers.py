@@ -1,6 +1,7 @@
 """`python_peers.py THREADS FOLDER [KERNEL..]` checks and times Numba and JAX on the cases in a folder.
 
-It prints the lines that the Rust benchmark does. The time of a call that does nothing is taken off, so Python costs a peer nothing.
+It prints the lines that the Rust benchmark does. Python costs a peer nothing: Numba's kernels are repeated by a compiled
+loop, and JAX has the time of a call that does nothing taken off.
 """
 
 import functools
@@ -27,15 +28,14 @@ if THREADS == 1:
 numba_kernels_for = functools.cache(numba_kernels.define)
 
 
-def best_time(run):
+def best_time(repeat):
     best, batch, runs, turn = math.inf, 1, 0, time.perf_counter()
     while runs < 3 or time.perf_counter() - turn < 0.03:
         start = time.perf_counter()
-        for _ in range(batch):
-            run()
+        repeat(batch)
         elapsed = time.perf_counter() - start
         best, runs = min(best, elapsed / batch), runs + 1
-        batch *= 2 if elapsed < 50e-6 else 1
+        batch *= 2 if elapsed < 500e-6 else 1
     return best * 1e9
 
 
@@ -47,16 +47,21 @@ def check(name, kernel, actual, expected):
         sys.exit(f"{name} disagrees on {kernel} in {expected.dtype}")
 
 
-@numba.njit
-def nothing(*arrays):
-    pass
+@functools.cache
+def repeated(compiled):
+    @numba.njit
+    def repeat(times, out, inputs):
+        for _ in range(times):
+            compiled(out, *inputs)
+
+    return repeat
 
 
 def numba_time(kernel, compiled, inputs, expected):
     out = np.full(expected.shape or 1, np.nan, expected.dtype)
-    compiled(out, *inputs)
+    repeated(compiled)(1, out, tuple(inputs))
     check("Numba", kernel, out, expected)
-    return best_time(lambda: compiled(out, *inputs)) - best_time(lambda: nothing(out, *inputs))
+    return best_time(lambda times: repeated(compiled)(times, out, tuple(inputs)))
 
 
 def jax_time(kernel, function, inputs, expected):
@@ -65,11 +70,12 @@ def jax_time(kernel, function, inputs, expected):
     def timed(body):
         compiled = jax.jit(body, donate_argnums=0, keep_unused=True)
 
-        def run():
+        def repeat(times):
             nonlocal out
-            out = compiled(out, *inputs).block_until_ready()
+            for _ in range(times):
+                out = compiled(out, *inputs).block_until_ready()
 
-        return best_time(run)
+        return best_time(repeat)
 
     whole = timed(lambda _, *inputs: function(*inputs))
     check("JAX", kernel, out, expected)

@@ -123,7 +123,8 @@ fn a_ring_that_is_short_or_overlaps_is_left_to_scalar_code() {
         }
     }
     let backends = Backends::new(&reflect(fold_into).unwrap(), Math::Accurate);
-    for (from, succeeds, passes) in [(64_usize, true, 64), (63, true, 0), (0, true, 0), (65, false, 0)] {
+    // From 0, the terms are apart from the ring once scalar code has done its second turn.
+    for (from, succeeds, passes) in [(64_usize, true, 64), (63, true, 0), (0, true, 32), (65, false, 0)] {
         let (outcome, counted) = backends.agree_and_count(&[assorted_slice(Scalar::F64, 80, true), from.into()]);
         assert_eq!((outcome.results.is_ok(), counted), (succeeds, passes), "from {from}");
     }

@@ -17,6 +17,8 @@ pub struct Method {
     pub takes: Takes,
     /// Whether it is a context's replacement, which often has its callee's name.
     pub is_replacement: bool,
+    /// Whether any closure of the right signature will do as its argument, as with std's methods.
+    pub takes_any_closure: bool,
 }
 
 /// How a method takes `self`.
@@ -65,6 +67,11 @@ impl Declarations {
 
     pub fn methods(&self, name: &str) -> impl Iterator<Item = &Method> {
         self.methods.get(name).into_iter().flatten()
+    }
+
+    /// Whether a method of this name might need a function pointer, or a function of a certain type.
+    pub fn is_particular_about_closures(&self, name: &str) -> bool {
+        self.methods(name).any(|method| !method.takes_any_closure)
     }
 
     pub fn originals(&self, alias: &str) -> impl Iterator<Item = &String> {
@@ -144,10 +151,20 @@ fn method<'a>(parent: &str, header: &'a str) -> Option<(&'a str, Method)> {
         // A default method, or one in a macro.
         _ => ("*", after_word(parent, "trait").and_then(|rest| words(rest).next()).unwrap_or("*")),
     };
-    Some((
-        name,
-        Method { owner: owner.into(), of_trait: of_trait.into(), takes, is_replacement: header.contains("[replace(") },
-    ))
+    let (is_replacement, takes_any_closure) = (header.contains("[replace("), has_one_generic_parameter(signature, name));
+    Some((name, Method { owner: owner.into(), of_trait: of_trait.into(), takes, is_replacement, takes_any_closure }))
+}
+
+/// Whether a method has one parameter after `self`, whose type is generic, with no reference in its bounds.
+fn has_one_generic_parameter(signature: &str, name: &str) -> bool {
+    let (generics, rest) = split_generics(after_word(signature, name).unwrap_or_default());
+    let Some((_, parameters)) = rest.split_once(',') else { return false };
+    let before_bounds = parameters.split("where").next().unwrap_or_default().replace("::", "");
+    let [_, ty] = before_bounds.split(':').collect::<Vec<_>>()[..] else { return false };
+    let is_declared = |word: &str| generics.split(['<', ',']).any(|parameter| words(parameter).next() == Some(word));
+    words(ty).next().is_some_and(|first| first == "impl" || is_declared(first))
+        && !generics.contains('&')
+        && !parameters.contains('&')
 }
 
 fn after_word<'a>(code: &'a str, word: &str) -> Option<&'a str> {

@@ -38,10 +38,8 @@ fn strided_and_shifted_indices_get_the_range_that_fits() {
 fn a_result_that_would_not_start_at_zero_is_refused_with_the_fix() {
     let a = [1, 4, 9, 16];
     let error = tensor!(d[i] := a[i + 1] - a[i - 1]).eval().unwrap_err();
-    assert_eq!(
-        (error.message(), error.location().unwrap().line()),
-        ("`i` runs over 1..3, but axis 0 of the new array `d` starts at 0", line!() - 1)
-    );
+    assert_eq!(error.location().unwrap().line(), line!() - 1);
+    assert_eq!(error.message(), "`i` runs over 1..3, but axis 0 of the new array `d` starts at 0");
     assert_eq!(error.help(), Some("write `i - 1` or `i + _` on the left, or assign to an existing array with `=`"));
     assert_eq!(tensor!(d[i - 1] := a[i + 1] - a[i - 1]).eval().unwrap(), [8, 12]);
     assert_eq!(tensor!(d[i + _] := a[i + 1] - a[i - 1]).eval().unwrap(), [8, 12]);

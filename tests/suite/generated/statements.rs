@@ -141,8 +141,8 @@ impl<'ir> Generator<'ir> {
     fn statement(&mut self, depth: u32) -> Vec<Value> {
         let (place, total) = (self.any_place(), self.random.usize(..self.totals.len().max(1)));
         // What has no vector form is mostly inside a branch, which scalar code can take alone.
-        let may_be_scalar = depth < 3 && (depth > 0 || self.random.u8(..6) == 0);
-        match self.random.u8(..53) {
+        let may_be_scalar = depth < 3 && (depth > 0 && self.may_store || self.random.u8(..6) == 0);
+        match self.random.u8(..55) {
             0..7 => return self.load(place),
             7..12 if place.is_mutable && self.may_store => self.store(place),
             12..16 if depth < 3 => return self.branch(depth),

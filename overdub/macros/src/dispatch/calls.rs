@@ -105,7 +105,7 @@ impl Sites<'_> {
         let (name, span, attributes) = (call.method.unraw().to_string(), call.method.span(), take(&mut call.attrs));
         let has = |is_it: fn(&Method) -> bool| declarations(|all| all.methods(&name).any(is_it));
         let (has_own, has_trait) = (has(|_| true), has(|method| !method.of_trait.is_empty()));
-        if !has_own {
+        if !declarations(|all| all.is_particular_about_closures(&name)) {
             call_function_value(call);
         }
         let (count, is_numeric) = (call.args.len(), is_numeric(&name, call.args.len()));

@@ -135,7 +135,7 @@ impl Reflector<'_> {
         let (receiver, is_chained) = (self.typed(&call.receiver)?, is_iterator(&call.receiver));
         // The crate's own method of that name might want a function pointer, which a closure with probes is not.
         let takes_closure =
-            is_among(TAKES_CLOSURE, &name) && (is_chained || declarations(|all| all.methods(&name).next().is_none()));
+            is_among(TAKES_CLOSURE, &name) && (is_chained || !declarations(|all| all.is_particular_about_closures(&name)));
         let mut arguments = Vec::new();
         for argument in &call.args {
             arguments.push(match unwrapped(argument) {

@@ -20,7 +20,7 @@ use crate::{Func, Options, Program, Signature};
 /// ```
 /// # use overdub::prelude::*;
 /// let (x, y) = (vec![0.0, 1.0, 2.0], vec![1.0, 1.0, 4.0]);
-/// let loss = (2.0 * lazy(&x) - &y).powi(2).sum(); // one loop, with no temporaries
+/// let loss = (lazy(&x) * 2.0 - &y).powi(2).sum(); // one loop, with no temporaries
 /// assert_eq!(loss.value()?, 2.0);
 /// # Ok::<(), overdub::Error>(())
 /// ```
