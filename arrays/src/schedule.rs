@@ -145,17 +145,18 @@ impl Scheduler for Schedule {
     }
 }
 
-/// Writes in the order of memory, tiles transposed reads, and uses threads for work of some tens of microseconds or more.
+/// Writes in the order of memory, tiles transposed reads, and uses threads for work of about ten microseconds or more.
 #[derive(Clone, Copy, Debug)]
 pub struct DefaultScheduler;
 
 /// Less work than this is done before another thread has woken.
-pub(crate) const THREADED_WORK: f64 = 1_500_000.0;
+pub(crate) const THREADED_WORK: f64 = 300_000.0;
+
+/// The lines that a tile reads across stay in the second-level cache, even if few of its sets hold them.
+pub(crate) const TILE: [usize; 2] = [64, 256];
 
 impl Scheduler for DefaultScheduler {
     fn schedule(&self, nest: &LoopNest) -> Schedule {
-        /// The lines that a tile reads across stay in the second-level cache, even if few of its sets hold them.
-        const TILE: [usize; 2] = [64, 256];
         let order = in_memory_order(nest.write_strides.iter().copied());
         let inner = order.last().copied().filter(|&inner| nest.shape[inner] > TILE[1] && !nest.has_reductions);
         let tiles = inner.and_then(|inner| {

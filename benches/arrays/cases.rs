@@ -42,7 +42,10 @@ fn inputs(kernel: &str, is_large: bool) -> Vec<Array<T>> {
             "arc_distance" | "horner" => random.f64(),
             _ => 0.5 + random.f64(),
         };
-        Array::from_vec(shape, (0..count).map(element).map(|element| element as T).collect()).unwrap()
+        // These get huge pages, as NumPy's arrays do.
+        let mut array = Array::zeros(shape).unwrap();
+        array.iter_mut().zip((0..count).map(element)).for_each(|(item, value)| *item = value as T);
+        array
     };
     shapes.into_iter().enumerate().map(make).collect()
 }
@@ -129,14 +132,15 @@ pub fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
                     &Vec::from_iter(inputs.iter().chain([&expected])),
                 )?;
             }
-            let fast = Options::new().math(Math::Fast);
+            let [exact, fast] =
+                [Math::Accurate, Math::Fast].map(|math| form(inputs).options(Options::new().math(math)));
             let contenders: [Contender<Array<T>>; 4] = [
-                ("overdub", &|out| form(inputs).eval_into(out).unwrap()),
-                ("overdub fast", &|out| form(inputs).options(fast).eval_into(out).unwrap()),
+                ("overdub", &|out| exact.eval_into(out).unwrap()),
+                ("overdub fast", &|out| fast.eval_into(out).unwrap()),
                 ("rustc", &|out| peers::run(in_loops, inputs, out, settings.threads)),
                 ("ndarray", &|out| peers::run(in_ndarray, inputs, out, settings.threads)),
             ];
-            let mut out = expected.clone();
+            let mut out = Array::zeros(expected.shape())?;
             for (name, contender) in contenders {
                 out.fill(T::NAN);
                 contender(&mut out);

@@ -13,7 +13,7 @@ pub fn run() {
     let [u, v, w] = &numbers.map(ndarray::Array1::from);
     macro_rules! compare {
         ($name:literal, $ours:expr, $theirs:expr) => {
-            let kept = $ours;
+            let kept = $ours.evaluation();
             assert!(kept.eval().unwrap().iter().zip(&$theirs).all(|(ours, theirs)| (ours - theirs).abs() < 1e-14));
             race(
                 concat!("small\t", $name),

@@ -12,7 +12,7 @@ pub fn optimise(module: &Module, math: Math) -> Result<Module> {
     let mut module = run(&module, &[&RemoveTemporaries, &divisibility::pass(), &CommonSubexpressions])?;
     // Before the math functions expand, since their accuracy rests on each rounding.
     if math == Math::Fast {
-        module = run(&module, &[&FastMath])?;
+        module = run(&module, &[&Hoist, &FastMath])?;
     }
     // Hoisting first moves an invariant math op whole. Once expanded it has branches, which stay where they are.
     module = math::expand(&run(&module, &[&Hoist])?, math);

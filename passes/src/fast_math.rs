@@ -1,6 +1,9 @@
-use overdub_ir::{Literal, Module, Op, Pass, Result, Rewrite};
+use std::collections::HashSet;
 
-/// Fuses a float multiplication into the addition that uses it, and divides by a constant through its reciprocal.
+use overdub_ir::{Copier, Function, Inst, Literal, Module, Op, Pass, Region, Result, Rewrite};
+
+/// Fuses a float multiplication into the addition that uses it, and divides through the reciprocal of a divisor
+/// that is a constant, or comes from outside the loop.
 ///
 /// Results change by a rounding. NaN and infinity are not assumed away.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +36,38 @@ impl Pass for FastMath {
                 _ => None,
             }
         });
-        rewrite.run(module)
+        rewrite.run(&module.map(|_, function| without_repeated_divisions(function)))
+    }
+}
+
+/// What depends only on the divisor is left for [`Hoist`](crate::Hoist).
+fn without_repeated_divisions(function: &Function) -> Function {
+    let mut divisions = HashSet::new();
+    find_repeated_divisions(function, function.body(), None, &mut divisions);
+    function.transform(&mut |copier: &Copier<'_>, inst: Inst| {
+        let Op::Div(dividend, divisor) = divisions.contains(&inst).then(|| copier.op(inst))? else { return None };
+        let (dividend, divisor) = (copier.builder().value(dividend), copier.builder().value(divisor));
+        // Scaling keeps the reciprocal a normal number, where the divisor is near either end of its range.
+        let (size, huge, step) = (divisor.abs(), 2.0_f64.powi(120), 2.0_f64.powi(64));
+        let if_not_tiny = size.gt(huge).select(divisor.like(step.recip()), 1.0);
+        let scale = size.lt(huge.recip()).select(divisor.like(step), if_not_tiny);
+        Some([(dividend * (1.0 / (divisor * scale)) * scale).id()].into_iter().collect())
+    })
+}
+
+/// `in_loop` has the regions around `region` up to the body of the innermost loop, if there is one.
+fn find_repeated_divisions(function: &Function, region: Region, in_loop: Option<&[Region]>, found: &mut HashSet<Inst>) {
+    let in_loop = in_loop.map(|regions| [regions, &[region]].concat());
+    for &inst in function.insts(region) {
+        let op = function.op(inst);
+        if let (&Op::Div(_, divisor), Some(regions)) = (op, &in_loop)
+            && function.scalar(divisor).is_some_and(|ty| ty.is_float())
+            && function.literal(divisor).is_none()
+            && !regions.contains(&function.home(divisor))
+        {
+            found.insert(inst);
+        }
+        let around = if matches!(op, Op::For { .. } | Op::Loop { .. }) { Some(&[][..]) } else { in_loop.as_deref() };
+        op.regions().into_iter().for_each(|inner| find_repeated_divisions(function, inner, around, found));
     }
 }

@@ -111,3 +111,28 @@ fn only_fast_math_fuses_and_it_keeps_nan_and_infinity() {
     assert!(fast.call(f64::INFINITY, f64::INFINITY).unwrap().is_nan());
     assert_eq!(fast.call(f64::INFINITY, 1.0).unwrap(), f64::INFINITY);
 }
+
+#[test]
+fn fast_division_by_a_fixed_divisor_holds_over_the_whole_range() {
+    #[overdub]
+    fn divide(x: &[f32], divisor: f32, out: &mut [f32]) {
+        for i in 0..x.len() {
+            out[i] = x[i] / divisor;
+        }
+    }
+    let fast = reflect(divide).unwrap().jit_with(Options::new().math(Math::Fast)).unwrap();
+    let ends = [0.0, -0.0, f32::INFINITY, f32::NAN, f32::MAX, 1e-45, -f32::MIN_POSITIVE];
+    let numbers: Vec<f32> =
+        (-148..126).step_by(3).map(|power| (1.37 * 2.0_f64.powi(power)) as f32).chain(ends).collect();
+    let (mut out, mut inexact) = (numbers.clone(), 0);
+    for &divisor in &numbers {
+        fast.call(&numbers, divisor, &mut out).unwrap();
+        for (x, actual) in numbers.iter().zip(&out) {
+            let expected = x / divisor;
+            let distance = actual.to_bits().abs_diff(expected.to_bits());
+            assert!(distance <= 2 || actual.is_nan() && expected.is_nan(), "{x} / {divisor} gave {actual}");
+            inexact += u32::from(distance > 0 && !expected.is_nan());
+        }
+    }
+    assert!(inexact > 0, "no reciprocal was used");
+}

@@ -60,6 +60,15 @@ fn combine<'a>(reducer: Reducer, old: &[Expr<'a>], new: &[Expr<'a>], is_unordere
     }]
 }
 
+/// The parts `first`, `first + step` and so on, below `count`, with the upper half folded into the lower until one is left.
+fn fold<'a>(reducer: Reducer, first: usize, step: usize, count: usize, get: &dyn Fn(usize) -> State<'a>) -> State<'a> {
+    if step == count {
+        return get(first);
+    }
+    let [low, high] = [first, first + step].map(|first| fold(reducer, first, 2 * step, count, get));
+    combine(reducer, &low, &high, true)
+}
+
 impl Reduction {
     /// Integers give the same in any order, so the vectoriser chooses theirs.
     pub(super) fn is_striped(&self, ty: Scalar) -> bool {
@@ -96,21 +105,14 @@ impl<'a> Emitter<'a> {
             rings.iter().zip(new).for_each(|(ring, value)| ring.store(place, value));
             carried
         });
-        // Halves are folded together, depth first so that few values are alive at once.
-        fn fold<'a>(
-            reducer: Reducer,
-            first: usize,
-            step: usize,
-            count: usize,
-            get: &dyn Fn(usize) -> State<'a>,
-        ) -> State<'a> {
-            if step == count {
-                return get(first);
-            }
-            let [low, high] = [first, first + step].map(|first| fold(reducer, first, 2 * step, count, get));
-            combine(reducer, &low, &high, true)
-        }
-        let total = fold(reducer, 0, 1, count, &|place| stripe(ir.emit_literal(place as u64)));
+        // Storing each quarter's total keeps the back end from loading all stripes first, which spills them.
+        let stripe_at = |place: usize| stripe(ir.emit_literal(place as u64));
+        let quarter = |first: usize| {
+            let total = fold(reducer, first, 4, count, &stripe_at);
+            rings.iter().zip(&total).for_each(|(ring, &value)| ring.store(ir.emit_literal(first as u64), value));
+            total
+        };
+        let total = fold(reducer, 0, 1, 4, &quarter);
         buffers.iter().for_each(|buffer| drop(ir.push(Op::Drop(buffer.id()))));
         total[total.len() - 1]
     }

@@ -14,7 +14,11 @@ pub use self::memory::{ALIGNMENT, Home, Memory};
 use crate::graph::{Graph, Index, NodeId, Place, Write};
 pub use crate::nest::Call;
 use crate::nest::{Nest, Var};
+use crate::schedule::THREADED_WORK;
 use crate::{Affine, DefaultScheduler, Kernel, LoopNest, Schedule, Scheduler, volume};
+
+/// The rows of a fractal differ a lot in their cost.
+const MOST_SHARES: usize = 16;
 
 pub struct Plan {
     pub steps: Vec<Step>,
@@ -44,6 +48,8 @@ pub struct Tiling {
     pub divisible: usize,
     /// The most threads. Their calls write different elements.
     pub threads: usize,
+    /// The calls that each thread should have, to even out their loads.
+    pub shares: usize,
 }
 
 #[derive(Clone)]
@@ -158,12 +164,14 @@ impl Plan {
         let with_loops = levels.live.iter().filter(|&&id| !nest.body.terms[id].0.loops().is_empty());
         let depths = with_loops.map(|&id| levels.chain(levels.level(id)).len()).filter(|&depth| depth > 0);
         // What was split off took its work along.
-        let is_light = nest.work(&levels) < description.work.min(crate::schedule::THREADED_WORK) / 2.0;
+        let work = nest.work(&levels);
+        let is_light = work < description.work.min(THREADED_WORK) / 2.0;
         let extents: Vec<usize> = nest.body.outer.iter().map(|&var| nest.extents[var]).collect();
         let tiling = Tiling {
             tile: tile.into_iter().zip(&extents).map(|(tile, &extent)| tile.min(extent)).collect(),
             divisible: depths.fold(extents.len(), usize::min),
             threads: schedule.threads.filter(|_| !is_light && !extents.is_empty()).unwrap_or(1),
+            shares: ((work / THREADED_WORK * 2.0) as usize).clamp(2, MOST_SHARES),
             extents,
         };
         self.steps.push(Step::Loops(Loops { kernel, call, tiling, vectors: schedule.vectors, nest }));

@@ -7,6 +7,7 @@ use overdub_ir::Scalar;
 use super::Memory;
 use super::packing::is_worth_packing;
 use crate::nest::{Levels, Nest, Reduction, Store, Term, TermId, Var};
+use crate::schedule::TILE;
 use crate::{Affine, Reducer};
 
 /// Fewer terms than this are not worth the folding of stripes.
@@ -77,6 +78,27 @@ fn is_better_along(nest: &Nest, id: TermId, reduction: &Reduction, memory: &Memo
     jumps(inner) < jumps(outer)
 }
 
+/// The innermost variable, if blocks should be tiles, since a load runs down the columns of a wide matrix.
+fn transposed_var(nest: &Nest, reduction: &Reduction, block: usize) -> Option<Var> {
+    let &[.., outer, inner] = &reduction.vars[..] else { return None };
+    let step = |address: usize, var| nest.affines[address].coefficient(var).unsigned_abs();
+    let is_transposed =
+        nest.body.loads().any(|(_, access)| step(access.address, outer) == 1 && step(access.address, inner) >= 16);
+    let is_large = nest.extents[inner] > TILE[1] && nest.extents[outer] > block / TILE[1];
+    (is_transposed && is_large && block == BLOCK && reduction.is_along && reduction.position.is_none()).then_some(inner)
+}
+
+/// Makes `var` run over one block of `len` passes, and returns the variable that counts the blocks.
+fn cut(nest: &mut Nest, var: Var, len: usize) -> Var {
+    let whole = std::mem::replace(&mut nest.extents[var], len);
+    let counter = nest.new_var(whole.div_ceil(len));
+    let step = |own| Affine::variable(own).plus(if own == var { len as i64 } else { 0 }, &Affine::variable(counter));
+    nest.affines = nest.affines.iter().map(|affine| affine.substitute(step)).collect();
+    let left = Affine::constant(whole as i64).plus(-(len as i64), &Affine::variable(counter));
+    nest.body.limits[var] = Some(nest.new_affine(left));
+    counter
+}
+
 /// Takes the first long reduction out of `nest`, but for the last step, and returns the nest that reduces each block.
 pub fn split_off_blocks(nest: &mut Nest, memory: &mut Memory) -> Option<Nest> {
     let levels = nest.levels();
@@ -95,26 +117,15 @@ pub fn split_off_blocks(nest: &mut Nest, memory: &mut Memory) -> Option<Nest> {
     })?;
 
     let mut blocks = nest.clone();
+    let strips = transposed_var(nest, &reduction, block).map(|inner| cut(&mut blocks, inner, TILE[1]));
     let terms_from = |place: usize| blocks.volume(reduction.vars[place..].iter().copied());
     let place =
         (0..reduction.vars.len()).rfind(|&place| terms_from(place) > block as f64).expect("the reduction is long");
-    let (cut, len) = (reduction.vars[place], block / terms_from(place + 1) as usize);
-    let whole = blocks.extents[cut];
-    let counter = blocks.new_var(whole.div_ceil(len));
-    blocks.extents[cut] = len;
-    let step = |var| {
-        if var == cut {
-            Affine::variable(cut).plus(len as i64, &Affine::variable(counter))
-        } else {
-            Affine::variable(var)
-        }
-    };
-    blocks.affines = blocks.affines.iter().map(|affine| affine.substitute(step)).collect();
-    blocks.body.limits[cut] =
-        Some(blocks.new_affine(Affine::constant(whole as i64).plus(-(len as i64), &Affine::variable(counter))));
+    let len = block / terms_from(place + 1) as usize;
+    let counter = cut(&mut blocks, reduction.vars[place], len);
 
     // The partial results lie as the terms did: side by side if vectors ran along them.
-    let (free, counters) = (levels.free(id), [&reduction.vars[..place], &[counter]].concat());
+    let (free, counters) = (levels.free(id), [&reduction.vars[..place], &[counter], strips.as_slice()].concat());
     let arranged =
         |counters: &[Var]| if reduction.is_along { [&free, counters].concat() } else { [counters, &free].concat() };
     let count = blocks.volume(counters.iter().copied()) as usize;

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
 use overdub_ir::{Fault, Inst, Op, Type, Value};
 use smallvec::smallvec;
 
-use super::layout::{Leaves, constant, leaf_offsets, leaves_of};
+use super::layout::{Leaves, constant, leaf_offsets, leaves_of, machine_type};
 use super::translator::Translator;
 use crate::runtime::{self, FailureKind, Header};
 
@@ -156,7 +156,14 @@ impl<'linker> Translator<'_, 'linker, '_> {
         const MOST_STORES: u64 = 32;
         let size = self.function.ty(fill).size();
         let (start, len_word) = (self.stack_words((len * size).div_ceil(8) as usize), self.word(len));
-        if len * self.leaves(fill).len() as u64 > MOST_STORES {
+        if let (Some(ty), 0, ..=MOST_STORES) = (self.function.scalar(fill), len * size % 16, len * size / 16) {
+            let (vector, value) =
+                (machine_type(ty).by(16 / ty.bytes()).expect("128 bits are a vector"), self.get(fill));
+            let copies = self.builder.ins().splat(vector, value);
+            for offset in (0..len * size).step_by(16) {
+                self.builder.ins().store(MemFlagsData::new().with_notrap(), copies, start, offset as i32);
+            }
+        } else if len * self.leaves(fill).len() as u64 > MOST_STORES {
             self.fill(start, fill, len_word);
         } else {
             for index in 0..len {

@@ -63,7 +63,7 @@ pub struct Context<'a, 'out> {
 
 impl<'a, 'out> Context<'a, 'out> {
     /// `stack_reserve` is the most stack that the code uses between two checks, or zero if it needs none.
-    #[inline]
+    #[inline(always)]
     pub fn new(output: &'a mut Output<'out>, stack_reserve: usize) -> Result<Self> {
         let stack_limit = if stack_reserve == 0 { 0 } else { stack_limit(stack_reserve)? };
         let (details, seat) = ([0; 3], pass_count::seat());

@@ -136,23 +136,25 @@ fn busiest_words(selection: &Selection) -> Vec<usize> {
 }
 
 /// A long body fills the CPU's window before the next block's loads enter it, so each miss would stall the loop. A short
-/// body needs no help, and would only be slowed.
+/// body would only be slowed, unless it streams: then its inputs come from memory, and the CPU stops guessing at each page.
 fn prefetch(code: &mut Assembler, selection: &Selection, pointers: &[(usize, Gpr)]) {
     const LONG_BODY: usize = 200;
     const ITERATIONS_AHEAD: u32 = 128;
-    if selection.salvage_start < LONG_BODY {
+    let is_streaming = selection.needs_fence;
+    if selection.salvage_start < LONG_BODY && !is_streaming {
         return;
     }
-    let size = |(_, memory)| match memory {
-        Memory::Stream { stream, .. } => Some((stream.base, stream.bytes)),
+    let size = |(place, memory): (usize, Memory)| match (memory, &selection.instructions[place].form) {
+        (_, Form::Store(_)) if is_streaming => None,
+        (Memory::Stream { stream, .. }, _) => Some((stream.base, stream.bytes)),
         _ => None,
     };
     let sizes: BTreeMap<usize, u32> = accesses(selection).filter_map(size).collect();
     for (base, bytes) in pointers.iter().filter_map(|(word, register)| Some((*register, *sizes.get(word)?))) {
+        let (ahead, cache_level) = if is_streaming { (PAGE, 2) } else { (ITERATIONS_AHEAD * bytes, 1) };
         for line in (0..selection.block * bytes).step_by(64) {
-            let address =
-                Rm::Indexed { base, index: RSI, scale: bytes, offset: (ITERATIONS_AHEAD * bytes + line) as i32 };
-            code.general(&[0x0f, 0x18], 1, address, &[]); // prefetcht0
+            let address = Rm::Indexed { base, index: RSI, scale: bytes, offset: (ahead + line) as i32 };
+            code.general(&[0x0f, 0x18], cache_level, address, &[]); // prefetcht0 or prefetcht1
         }
     }
 }

@@ -151,7 +151,8 @@ fn method<'a>(parent: &str, header: &'a str) -> Option<(&'a str, Method)> {
         // A default method, or one in a macro.
         _ => ("*", after_word(parent, "trait").and_then(|rest| words(rest).next()).unwrap_or("*")),
     };
-    let (is_replacement, takes_any_closure) = (header.contains("[replace("), has_one_generic_parameter(signature, name));
+    let (is_replacement, takes_any_closure) =
+        (header.contains("[replace("), has_one_generic_parameter(signature, name));
     Some((name, Method { owner: owner.into(), of_trait: of_trait.into(), takes, is_replacement, takes_any_closure }))
 }
 

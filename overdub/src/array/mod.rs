@@ -16,6 +16,7 @@ mod engine;
 #[cfg(feature = "jit")]
 mod front;
 mod owned;
+mod pages;
 
 #[cfg(feature = "jit")]
 pub use self::front::*;

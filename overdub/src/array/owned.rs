@@ -26,16 +26,27 @@ pub struct Array<T> {
 }
 
 /// An empty `Vec` with room for an array of this shape, and the count of its elements.
+#[inline(always)]
 pub(crate) fn room_for<T>(shape: &[usize]) -> Result<(Vec<T>, usize)> {
     let mut elements = Vec::new();
-    match element_count(shape) {
-        Some(count) if elements.try_reserve_exact(count).is_ok() => Ok((elements, count)),
-        _ => Err(Error::from(Fault::OutOfMemory).with_help(format!("an array of shape {shape:?} is too large"))),
-    }
+    reserve(&mut elements, shape).map(|count| (elements, count))
 }
 
+#[inline(always)]
+fn reserve<T>(elements: &mut Vec<T>, shape: &[usize]) -> Result<usize> {
+    #[cold]
+    fn too_large(shape: &[usize]) -> Error {
+        Error::from(Fault::OutOfMemory).with_help(format!("an array of shape {shape:?} is too large"))
+    }
+    let count = element_count(shape).filter(|&count| elements.try_reserve_exact(count).is_ok());
+    super::pages::advise(elements);
+    count.ok_or_else(|| too_large(shape))
+}
+
+#[inline]
 fn element_count(shape: &[usize]) -> Option<usize> {
-    if shape.contains(&0) { Some(0) } else { shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len)) }
+    let product = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len));
+    product.or_else(|| shape.contains(&0).then_some(0))
 }
 
 impl<T: Primitive> Array<T> {
@@ -224,12 +235,18 @@ impl<T: fmt::Debug> fmt::Debug for Array<T> {
 
 #[cfg(feature = "jit")]
 impl<T> Array<T> {
-    /// Room for an array, which must not be used before [`assume_filled`](Self::assume_filled), and its address.
+    /// An array that must not be used before [`assume_filled`](Self::assume_filled).
     #[inline]
-    pub(super) fn unfilled(shape: &Shape) -> Result<(Self, *mut T)> {
-        let mut elements = room_for(shape)?.0;
-        let start = elements.as_mut_ptr();
-        Ok((Array { elements, shape: Shape::from_slice(shape) }, start))
+    pub(super) fn unfilled() -> Self {
+        Array { elements: Vec::new(), shape: Shape::new() }
+    }
+
+    /// Gives an unfilled array its shape. Returns the address for its elements.
+    #[inline]
+    pub(super) fn make_room(&mut self, shape: &Shape) -> Result<*mut T> {
+        reserve(&mut self.elements, shape)?;
+        shape.iter().for_each(|&len| self.shape.push(len));
+        Ok(self.elements.as_mut_ptr())
     }
 
     /// # Safety

@@ -109,3 +109,32 @@ fn a_fused_expression_allocates_only_its_output() {
     };
     in_pool(1, || assert_eq!([counts(&mut out), counts(&mut out)][1], [1, 0, 0]));
 }
+
+#[test]
+fn a_kept_evaluation_follows_its_targets_and_settings() {
+    let (x, e) = (Array::from(vec![1.0, 2.0]), f64::EPSILON);
+    let kept = (&x * 10.0).evaluation();
+    for _ in 0..2 {
+        for rows in [1, 1, 1, 3, 3, 3, 2] {
+            let mut out = grid(rows, 2);
+            kept.eval_into(&mut out).unwrap();
+            assert_eq!(out.into_vec(), [10.0, 20.0].repeat(rows));
+        }
+        let mut out = ndarray::Array2::zeros((2, 2));
+        (0..3).for_each(|_| kept.eval_into(out.view_mut()).unwrap());
+        kept.eval_into(out.view_mut().reversed_axes()).unwrap();
+        assert_eq!(out, ndarray::array![[10.0, 10.0], [20.0, 20.0]]);
+        (0..3).for_each(|_| assert_eq!(kept.eval().unwrap(), [10.0, 20.0]));
+        (0..3).for_each(|_| assert!(kept.eval_into(&mut [0.0; 3]).is_err()));
+    }
+
+    let residue = (lazy(1.0 + e) * (1.0 + e) - (1.0 + 2.0 * e)).evaluation();
+    (0..3).for_each(|_| assert_eq!(residue.eval().unwrap()[0], 0.0));
+    assert_eq!(residue.options(overdub::Options::new().math(overdub::Math::Fast)).eval().unwrap()[0], e * e);
+
+    let mut a = Array::from(vec![1, 2, 3]);
+    let step = a.update(|a| &a + a.reversed(0));
+    (0..5).for_each(|_| step.eval().unwrap());
+    drop(step);
+    assert_eq!(a, [64; 3]);
+}

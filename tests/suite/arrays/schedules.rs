@@ -152,3 +152,41 @@ fn threads_come_from_the_users_pool_and_only_for_large_work() {
         |len| overdub::array::arange::<f64>(len).exp().plan().unwrap().to_string().contains("on all threads");
     assert_eq!([is_threaded(1000), is_threaded(1_000_000)], [false, true]);
 }
+
+#[test]
+fn a_sum_that_reads_across_a_matrix_is_made_in_tiles() {
+    for [rows, columns] in [[65, 600], [300, 257], [130, 513]] {
+        let x = Array::from_fn([rows, columns], |[i, j]| ((i * 7 + j) % 13) as f64).unwrap();
+        let y = Array::from_fn([columns, rows], |[j, i]| ((i + j * 5) % 11) as f64).unwrap();
+        let expected: f64 = (0..x.len()).map(|place| x[place] * y[[place % columns, place / columns]]).sum();
+        let total = (&x * y.transpose()).sum();
+        assert_eq!(total.plan().unwrap().to_string().matches(" in 0..min(").count(), 2);
+        in_pool(3, || {
+            every_schedule().for_each(|schedule| assert_eq!(total.eval_with(schedule).unwrap()[0], expected))
+        });
+    }
+}
+
+#[test]
+fn threads_report_the_first_failure() {
+    #[overdub]
+    fn checked(x: u32, first_bad: u32) -> u32 {
+        assert!(x < first_bad, "{x} is bad");
+        x
+    }
+    in_pool(4, || {
+        for first_bad in (0..100_000).step_by(4999) {
+            let array = broadcast(checked, (overdub::array::arange(100_000), first_bad));
+            assert_eq!(refusal(array.eval_with(Schedule::new().threads(4))), format!("{first_bad} is bad"));
+        }
+    });
+}
+
+#[test]
+fn a_busy_pool_is_not_waited_for() {
+    let (x, both) = (noise([100, 100]), std::sync::Barrier::new(2));
+    let evaluate = || (0..100).all(|_| (-&x).eval_with(Schedule::new().threads(2)).unwrap()[9999] == -x[9999]);
+    let between_barriers = |work: &dyn Fn() -> bool| [both.wait().is_leader(), work(), both.wait().is_leader()][1];
+    let outcomes = in_pool(2, || rayon_core::join(|| between_barriers(&evaluate), || between_barriers(&|| true)));
+    assert_eq!(outcomes, (true, true));
+}

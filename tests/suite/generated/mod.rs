@@ -104,8 +104,8 @@ fn random_programs_agree_everywhere() {
     let shares = [
         (tally.vectorised, 5),
         (tally.reduced_in_vectors, 15),
-        (tally.ringed_in_vectors, 25),
-        (tally.nested_in_vectors, 15),
+        (tally.ringed_in_vectors, 50),
+        (tally.nested_in_vectors, 25),
         (tally.succeeded, 2),
         (tally.failed, 10),
         (tally.printed, 25),

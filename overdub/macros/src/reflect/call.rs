@@ -134,8 +134,8 @@ impl Reflector<'_> {
         let (method, turbofish, name) = (&call.method, &call.turbofish, spelling(&call.method));
         let (receiver, is_chained) = (self.typed(&call.receiver)?, is_iterator(&call.receiver));
         // The crate's own method of that name might want a function pointer, which a closure with probes is not.
-        let takes_closure =
-            is_among(TAKES_CLOSURE, &name) && (is_chained || !declarations(|all| all.is_particular_about_closures(&name)));
+        let takes_closure = is_among(TAKES_CLOSURE, &name)
+            && (is_chained || !declarations(|all| all.is_particular_about_closures(&name)));
         let mut arguments = Vec::new();
         for argument in &call.args {
             arguments.push(match unwrapped(argument) {

@@ -11,9 +11,9 @@ pub unsafe fn multiply(product: &MatMul, starts: [usize; 3]) -> Result<()> {
     let MatMul { ty, ref shape, summed, ref places, threads } = *product;
     let (row, column) = (shape.len() - 2, shape.len() - 1);
     let tile = (0..row).map(|_| 1).chain([shape[row]]).collect();
-    let tiling = Tiling { extents: shape[..column].to_vec(), tile, divisible: column, threads };
     // Each share packs the right factor again, so there are few.
-    share(&tiling, 1, |tiles| {
+    let tiling = Tiling { extents: shape[..column].to_vec(), tile, divisible: column, threads, shares: 1 };
+    share(&tiling, |tiles| {
         tiles.each(|ranges| {
             let [a, b, c] = std::array::from_fn(|place| {
                 let address = &places[place].address;

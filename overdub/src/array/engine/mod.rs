@@ -1,8 +1,10 @@
 //! Evaluates lazy arrays. Types and lifetimes are the front's job: here an array is an address and a layout.
 
+mod binding;
 mod build;
 mod cache;
 mod gemm;
+mod helpers;
 pub mod node;
 mod run;
 mod scratch;
@@ -16,6 +18,7 @@ use overdub_arrays::{Plan, Scheduler};
 use overdub_ir::{Callback, Result};
 use overdub_jit::Options;
 
+pub use self::binding::Memo;
 use self::cache::Plans;
 use self::node::Input;
 pub use self::run::Prepared;
@@ -43,6 +46,7 @@ pub struct Room<'a> {
 
 impl<'a> Room<'a> {
     /// The shape of the next result, whose address must then be given.
+    #[inline]
     pub(super) fn next_shape(&mut self) -> &'a Shape {
         self.shapes.next().expect("each result has a shape")
     }
@@ -62,6 +66,7 @@ struct Workspace {
 thread_local!(static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) });
 
 impl<'a> Job<'a> {
+    #[inline]
     pub fn new(values: &'a [Input]) -> Job<'a> {
         Job { values, targets: &[], update: None, options: Options::new(), scheduler: None, defers_io: false }
     }
@@ -81,29 +86,34 @@ impl<'a> Job<'a> {
     /// # Safety
     /// The inputs are still borrowed, the targets exclusively. Each result gets room for its shape and type.
     #[inline]
-    pub unsafe fn run<R>(
-        &self,
-        io: &mut Vec<Callback>,
-        allocate: impl FnOnce(&mut Room<'_>) -> Result<R>,
-    ) -> Result<R> {
-        // An annotated function's host call may evaluate arrays too. It finds no workspace, and makes its own.
-        let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let result = workspace.prepare(self).and_then(|prepared| {
-            let Recipe { addresses, scalars, .. } = &mut workspace.recipe;
-            let results = allocate(&mut Room { shapes: prepared.shapes.iter(), addresses })?;
+    pub unsafe fn run(&self, io: &mut Vec<Callback>, allocate: impl FnOnce(&mut Room<'_>) -> Result<()>) -> Result<()> {
+        with_workspace(|workspace| {
+            let (prepared, Recipe { addresses, scalars, .. }) = (workspace.prepare(self)?, &mut workspace.recipe);
+            allocate(&mut Room { shapes: prepared.shapes.iter(), addresses })?;
             // SAFETY: the plan is for these layouts, since they are in its key, and the caller vouches for the memory.
-            unsafe { prepared.run(addresses, scalars, io) }.map(|()| results)
-        });
-        // While the thread ends there is nowhere to keep it.
-        let _ = WORKSPACE.try_with(|kept| kept.set(Some(workspace)));
-        result
+            unsafe { prepared.run(addresses, scalars, io) }
+        })
     }
+
+    fn is_cacheable(&self) -> bool {
+        self.scheduler.is_none_or(|scheduler| scheduler.as_schedule().is_some())
+    }
+}
+
+#[inline(always)]
+fn with_workspace<R>(work: impl FnOnce(&mut Workspace) -> R) -> R {
+    // An annotated function's host call may evaluate arrays too. It finds no workspace, and makes its own.
+    let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let result = work(&mut workspace);
+    // While the thread ends there is nowhere to keep it.
+    let _ = WORKSPACE.try_with(|kept| kept.set(Some(workspace)));
+    result
 }
 
 impl Workspace {
     fn prepare(&mut self, job: &Job<'_>) -> Result<Rc<Prepared>> {
         self.recipe.read(job);
-        let is_cacheable = job.scheduler.is_none_or(|scheduler| scheduler.as_schedule().is_some());
+        let is_cacheable = job.is_cacheable();
         if let Some(prepared) = self.plans.get(&self.recipe.key).filter(|_| is_cacheable) {
             return Ok(prepared);
         }

@@ -69,6 +69,7 @@ pub enum Operation {
     Count(usize),
     Named(Box<str>),
     /// Gives its input, a [`Input::Slice`] over all its elements, another shape and strides.
+    #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
     Strided(Shape, SmallVec<[isize; 4]>),
     /// With the type of a new array. The inputs are the statement's arrays, and its other operands are here.
     Notation(ByAddress<Statement>, Vec<Other>, Scalar),

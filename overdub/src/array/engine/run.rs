@@ -15,9 +15,6 @@ use super::{Job, gemm};
 use crate::Jit;
 use crate::array::owned::Shape;
 
-/// Tiles for each thread. The rows of a fractal differ a lot in their cost.
-const SHARES: usize = 16;
-
 pub struct Prepared {
     /// Those of the new results.
     pub(super) shapes: Vec<Shape>,
@@ -44,7 +41,6 @@ struct Loops {
 }
 
 /// The memory of one run.
-#[derive(Clone, Copy)]
 struct Data<'a> {
     homes: &'a [Home],
     addresses: &'a [usize],
@@ -122,7 +118,7 @@ impl Prepared {
     pub(super) unsafe fn run(&self, addresses: &[usize], scalars: &[u64], io: &mut Vec<Callback>) -> Result<()> {
         let mut scratch = Scratch::new(self.temporary_bytes)?;
         let data =
-            Data { homes: &self.homes, addresses, scalars, temporaries: scratch.as_mut().map_or(0, Scratch::address) };
+            &Data { homes: &self.homes, addresses, scalars, temporaries: scratch.as_mut().map_or(0, Scratch::address) };
         for step in &self.steps {
             // SAFETY: as the caller promises, and each temporary is written by an earlier step than any that reads it.
             unsafe {
@@ -142,7 +138,7 @@ type Words = SmallVec<[u64; 96]>;
 
 impl Loops {
     #[inline(always)]
-    fn bind(&self, words: &mut Words, data: Data<'_>, rows: &mut Option<Scratch>) {
+    fn bind(&self, words: &mut Words, data: &Data<'_>, rows: &mut Option<Scratch>) {
         words.extend_from_slice(&self.words);
         let ((views, rest), rows) =
             (words.split_at_mut(2 * self.buffers.len()), rows.as_mut().map_or(0, Scratch::address));
@@ -156,7 +152,7 @@ impl Loops {
     /// # Safety
     /// That of [`Prepared::run`].
     #[inline]
-    unsafe fn run(&self, data: Data<'_>, io: &mut Vec<Callback>) -> Result<()> {
+    unsafe fn run(&self, data: &Data<'_>, io: &mut Vec<Callback>) -> Result<()> {
         if let Some(tiling) = &self.tiling {
             // SAFETY: the contract is the same.
             return unsafe { self.run_in_tiles(tiling, data, io) };
@@ -169,9 +165,9 @@ impl Loops {
 
     /// # Safety
     /// That of [`Prepared::run`].
-    unsafe fn run_in_tiles(&self, tiling: &Tiling, data: Data<'_>, io: &mut Vec<Callback>) -> Result<()> {
+    unsafe fn run_in_tiles(&self, tiling: &Tiling, data: &Data<'_>, io: &mut Vec<Callback>) -> Result<()> {
         let io = Mutex::new(io);
-        share(tiling, SHARES, |tiles| {
+        share(tiling, |tiles| {
             let (mut words, mut rows) = (Words::new(), Scratch::new(self.row_bytes).map_err(|error| (0, error))?);
             self.bind(&mut words, data, &mut rows);
             tiles.each(|ranges| {

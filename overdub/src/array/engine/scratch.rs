@@ -25,7 +25,10 @@ impl Scratch {
         let mut memory = kept.filter(|memory| memory.capacity() >= wanted).unwrap_or_default();
         let too_large =
             |_| Error::from(Fault::OutOfMemory).with_help(format!("the temporary arrays take {bytes} bytes"));
-        memory.try_reserve_exact(wanted).map_err(too_large)?;
+        if memory.capacity() < wanted {
+            memory.try_reserve_exact(wanted).map_err(too_large)?;
+            crate::array::pages::advise(&mut memory);
+        }
         Ok(Scratch(memory))
     }
 

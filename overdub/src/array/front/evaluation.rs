@@ -1,16 +1,18 @@
 //! An evaluation with its settings, and the plan that it follows.
 
+use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 
 use overdub_ir::{Callback, Result};
 
 use super::{Results, Scheduler, Several, Targets};
-use crate::array::engine::Job;
 use crate::array::engine::node::Input;
+use crate::array::engine::{Job, Memo};
 use crate::{Jit, Options};
 
-/// Lazy arrays that are ready to be computed, giving `R`. It can be run any number of times.
+/// Lazy arrays that are ready to be computed, giving `R`. It can be run any number of times, and from the third
+/// it costs no more for a long expression than for a short one.
 #[must_use = "nothing is computed until `eval` is called"]
 pub struct Evaluation<'a, R> {
     values: Vec<Input>,
@@ -19,6 +21,7 @@ pub struct Evaluation<'a, R> {
     options: Options,
     /// It also keeps the evaluation on one thread, so that two runs can't write one target at once.
     scheduler: Option<Box<dyn Scheduler + 'a>>,
+    memo: Cell<Memo>,
     results: PhantomData<R>,
 }
 
@@ -39,20 +42,37 @@ pub fn together<'a, R>(arrays: impl Several<'a, R>) -> Evaluation<'a, R> {
 /// Runs a job whose arrays are borrowed, and whose new results are `R`.
 #[inline]
 pub(super) fn run_new<R: Results>(job: &Job<'_>, io: &mut Vec<Callback>) -> Result<R> {
+    let mut results = R::unfilled();
     // SAFETY: the callers hold the borrows, and `R` has the values' types. A run that succeeds writes every element.
     unsafe {
-        let mut results = job.run(io, R::unfilled)?;
+        job.run(io, |room| results.make_room(room))?;
         results.assume_filled();
-        Ok(results)
     }
+    Ok(results)
 }
 
 impl<'a, R> Evaluation<'a, R> {
     /// The values have the types of `R`, and are borrowed for `'a`.
     pub(super) fn new(values: Vec<Input>) -> Self {
-        Evaluation { values, update: None, options: Options::new(), scheduler: None, results: PhantomData }
+        let (options, memo) = (Options::new(), Cell::default());
+        Evaluation { values, update: None, options, scheduler: None, memo, results: PhantomData }
     }
 
+    /// [`run_new`] of its own job, or of that with targets for `R`.
+    #[inline]
+    fn run<New: Results>(&self, job: &Job<'_>) -> Result<New> {
+        let (mut results, mut memo) = (New::unfilled(), self.memo.take());
+        // SAFETY: as in `run_new`. Whatever changes the job starts a new memo.
+        unsafe {
+            let outcome = memo.run(job, &mut Vec::new(), |room| results.make_room(room));
+            self.memo.set(memo);
+            outcome?;
+            results.assume_filled();
+        }
+        Ok(results)
+    }
+
+    #[inline]
     fn job(&self) -> Job<'_> {
         Job {
             targets: self.update.as_ref().map_or(&[], |update| std::slice::from_ref(&update.0)),
@@ -73,13 +93,13 @@ impl Evaluation<'_, ()> {
 impl<'a, R: Results> Evaluation<'a, R> {
     /// Chooses how the loops are compiled.
     pub fn options(self, options: Options) -> Self {
-        Evaluation { options, ..self }
+        Evaluation { options, memo: Cell::default(), ..self }
     }
 
     /// Chooses how the loops run. A [`Schedule`](super::Schedule) is cached with the plan, and any other scheduler is asked
     /// again on each run.
     pub fn schedule(self, scheduler: impl Scheduler + 'a) -> Self {
-        Evaluation { scheduler: Some(Box::new(scheduler)), ..self }
+        Evaluation { scheduler: Some(Box::new(scheduler)), memo: Cell::default(), ..self }
     }
 
     /// Moves the IO of its functions into a callback. IO that few elements do then leaves the loop at full speed.
@@ -92,7 +112,7 @@ impl<'a, R: Results> Evaluation<'a, R> {
     /// # Errors
     /// Those of [`Lazy::eval`](super::Lazy::eval).
     pub fn eval(&self) -> Result<R> {
-        run_new(&self.job(), &mut Vec::new())
+        self.run(&self.job())
     }
 
     /// Computes the results under this scheduler.
@@ -102,7 +122,7 @@ impl<'a, R: Results> Evaluation<'a, R> {
 
     /// Computes each result into its target, to whose shape it is broadcast.
     pub fn eval_into<'t>(&self, targets: impl Targets<'t, R>) -> Result<()> {
-        run_new(&Job { targets: &targets.views().0, ..self.job() }, &mut Vec::new())
+        self.run(&Job { targets: &targets.views().0, ..self.job() })
     }
 
     /// The steps that [`eval`](Self::eval) takes, compiled.

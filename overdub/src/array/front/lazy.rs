@@ -98,6 +98,7 @@ impl<'a, T> Lazy<'a, T> {
         Lazy::node(operation, [self.input.clone()])
     }
 
+    #[inline]
     fn job(&self) -> Job<'_> {
         Job::new(std::slice::from_ref(&self.input))
     }
@@ -172,7 +173,8 @@ impl<'a, T: Primitive> Lazy<'a, T> {
         Plan::of(&self.job())
     }
 
-    fn evaluation(&self) -> Evaluation<'a, Array<T>> {
+    /// Its evaluation, to keep and run many times.
+    pub fn evaluation(&self) -> Evaluation<'a, Array<T>> {
         Evaluation::new(vec![self.input.clone()])
     }
 

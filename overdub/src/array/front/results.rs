@@ -11,13 +11,16 @@ mod sealed {
     pub trait Sealed {}
 
     /// The views that results go into.
-    pub struct Views(pub(in super::super) Vec<super::Input>);
+    pub struct Views(pub(in super::super) smallvec::SmallVec<[super::Input; 2]>);
 }
 
 /// What an [`Evaluation`] gives: an [`Array`], a tuple of them, or `()` if it writes in place.
 pub trait Results: sealed::Sealed + Sized {
     #[doc(hidden)]
-    fn unfilled(room: &mut Room<'_>) -> Result<Self>;
+    fn unfilled() -> Self;
+
+    #[doc(hidden)]
+    fn make_room(&mut self, room: &mut Room<'_>) -> Result<()>;
 
     /// # Safety
     /// Every element has been written.
@@ -41,10 +44,13 @@ impl<T: Primitive> sealed::Sealed for Array<T> {}
 
 impl<T: Primitive> Results for Array<T> {
     #[inline]
-    fn unfilled(room: &mut Room<'_>) -> Result<Self> {
-        let (array, start) = Array::unfilled(room.next_shape())?;
-        room.give(start);
-        Ok(array)
+    fn unfilled() -> Self {
+        Array::unfilled()
+    }
+
+    #[inline]
+    fn make_room(&mut self, room: &mut Room<'_>) -> Result<()> {
+        Array::make_room(self, room.next_shape()).map(|start| room.give(start))
     }
 
     #[inline]
@@ -56,7 +62,7 @@ impl<T: Primitive> Results for Array<T> {
 
 impl<'t, T: Primitive, One: Target<'t, T>> Targets<'t, Array<T>> for One {
     fn views(self) -> sealed::Views {
-        sealed::Views(vec![self.into_view().input])
+        sealed::Views(smallvec::smallvec![self.into_view().input])
     }
 }
 
@@ -64,7 +70,10 @@ impl sealed::Sealed for () {}
 
 impl Results for () {
     #[inline]
-    fn unfilled(_: &mut Room<'_>) -> Result<()> {
+    fn unfilled() {}
+
+    #[inline]
+    fn make_room(&mut self, _: &mut Room<'_>) -> Result<()> {
         Ok(())
     }
 
@@ -77,8 +86,13 @@ macro_rules! tuples {
         impl<$($ty: Primitive),*> sealed::Sealed for ($(Array<$ty>,)*) {}
 
         impl<$($ty: Primitive),*> Results for ($(Array<$ty>,)*) {
-            fn unfilled(room: &mut Room<'_>) -> Result<Self> {
-                Ok(($(<Array<$ty> as Results>::unfilled(room)?,)*))
+            fn unfilled() -> Self {
+                ($(Array::<$ty>::unfilled(),)*)
+            }
+
+            fn make_room(&mut self, room: &mut Room<'_>) -> Result<()> {
+                $(Results::make_room(&mut self.$place, room)?;)*
+                Ok(())
             }
 
             unsafe fn assume_filled(&mut self) {
@@ -89,7 +103,7 @@ macro_rules! tuples {
 
         impl<'t, $($ty: Primitive, $item: Target<'t, $ty>),*> Targets<'t, ($(Array<$ty>,)*)> for ($($item,)*) {
             fn views(self) -> sealed::Views {
-                sealed::Views(vec![$(self.$place.into_view().input),*])
+                sealed::Views(smallvec::smallvec![$(self.$place.into_view().input),*])
             }
         }
 
