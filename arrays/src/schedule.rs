@@ -29,6 +29,8 @@ impl Schedule {
     }
 
     /// Gives the length of a tile along every axis. Each tile is finished before the next.
+    ///
+    /// An axis stays whole if each of its tiles would repeat a reduction, as along the rows of a softmax.
     #[must_use]
     pub fn tiles(self, lengths: impl IntoIterator<Item = usize>) -> Schedule {
         Schedule { tiles: Some(lengths.into_iter().collect()), ..self }

@@ -113,7 +113,12 @@ impl<'a> Emitter<'a> {
         for store in &self.kernel.body.stores {
             let (view, address, value) =
                 (self.views[store.access.buffer], self.address(&store.access), self.value(store.value));
-            view.store(address, if store.accumulates { view.load(address) + value } else { value });
+            let value = match (store.accumulates, self.ty(store.value)) {
+                (false, _) => value,
+                (true, Scalar::Bool) => view.load(address) | value,
+                (true, _) => view.load(address) + value,
+            };
+            view.store(address, value);
         }
         Values::new()
     }

@@ -172,7 +172,8 @@ impl<'a> Lowerer<'a> {
         });
         let accumulates = !is_apart || self.statement.mode == Mode::Add;
         let ty = self.types[self.statement.right];
-        if accumulates && !(ty.is_float() || ty.is_int()) {
+        let can_be_added = ty.is_float() || ty.is_int() || ty == Scalar::Bool && self.statement.mode != Mode::Add;
+        if accumulates && !can_be_added {
             return Err(self
                 .graph
                 .mismatch(format!("elements of `{}` would be added, but they are `{ty}`s", self.statement.name)));

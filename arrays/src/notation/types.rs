@@ -42,6 +42,28 @@ impl Lowerer<'_> {
         Ok(types)
     }
 
+    /// Makes the integer arithmetic of subscripts `i64`, where a narrow or unsigned type would wrap to another element.
+    fn widen_subscripts(&self, types: &mut [Option<Scalar>]) {
+        let exprs = &self.statement.exprs;
+        let on_the_right =
+            exprs.iter().filter(|expr| matches!(expr.kind, Kind::Element(_))).flat_map(|expr| &expr.args);
+        for &subscript in on_the_right.chain(self.statement.left.iter().map(|own| &own.expr)) {
+            let (mut operations, mut pending) = (Vec::new(), vec![self.inside_boundary(subscript).0]);
+            while let Some(id) = pending.pop() {
+                if let Kind::Op("add" | "sub" | "mul" | "neg" | "div" | "rem" | "min" | "max" | "abs" | "select") =
+                    exprs[id].kind
+                    && types[id].is_some_and(Scalar::is_int)
+                {
+                    operations.push(id);
+                    pending.extend(exprs[id].args_of_its_type());
+                }
+            }
+            if operations.iter().any(|&id| matches!(exprs[id].kind, Kind::Op("add" | "sub" | "mul" | "neg"))) {
+                operations.into_iter().for_each(|id| types[id] = Some(Scalar::I64));
+            }
+        }
+    }
+
     /// Gives every expression a type, so that the statement's is `result`.
     pub(super) fn settle_types(&mut self, result: Scalar) -> Result<()> {
         let (statement, mut types) = (self.statement, self.own_types()?);
@@ -51,6 +73,7 @@ impl Lowerer<'_> {
             let error = self.graph.mismatch(format!("`{text}` is of type `{own}`, but `{name}` holds `{result}`s"));
             return Err(error.with_help("convert it with `as`"));
         }
+        self.widen_subscripts(&mut types);
         let needs_floats = |kind: &Kind| match kind {
             Kind::Op("powf" | "select") => false,
             Kind::Op(name) => op_named(name).result_type(&[Scalar::I64; 3][..op_named(name).arity()]).is_none(),

@@ -4,6 +4,7 @@ mod fuse;
 mod memory;
 mod packing;
 mod reductions;
+mod repeats;
 
 use std::fmt;
 
@@ -153,6 +154,10 @@ impl Plan {
         };
         if is_new {
             reductions::arrange(&mut nest, &self.memory);
+            while !has_effects && let Some(earlier) = repeats::split_off_repeated(&mut nest, &mut self.memory) {
+                self.add_nest(earlier, false, true, scheduler)?;
+                reductions::arrange(&mut nest, &self.memory);
+            }
         }
         while !has_effects
             && let Some(earlier) = packing::split_off_copy(&mut nest, &mut self.memory)
@@ -167,9 +172,11 @@ impl Plan {
         let work = nest.work(&levels);
         let is_light = work < description.work.min(THREADED_WORK) / 2.0;
         let extents: Vec<usize> = nest.body.outer.iter().map(|&var| nest.extents[var]).collect();
+        let divisible = depths.fold(extents.len(), usize::min);
+        let length = |place: usize| if place < divisible { tile[place].min(extents[place]) } else { extents[place] };
         let tiling = Tiling {
-            tile: tile.into_iter().zip(&extents).map(|(tile, &extent)| tile.min(extent)).collect(),
-            divisible: depths.fold(extents.len(), usize::min),
+            tile: (0..extents.len()).map(length).collect(),
+            divisible,
             threads: schedule.threads.filter(|_| !is_light && !extents.is_empty()).unwrap_or(1),
             shares: ((work / THREADED_WORK * 2.0) as usize).clamp(2, MOST_SHARES),
             extents,

@@ -142,7 +142,11 @@ impl<'a> Parser<'a> {
                 let (here, before) = (describe(role), describe(operands[known].role));
                 let mistake = Mistake::new(format!("`{name}` is {here} here, but {before} before"), span);
                 let is_size = role == Role::Size || operands[known].role == Role::Size;
-                Err(if is_size { mistake.help(format!("write `${name}` in both places")) } else { mistake })
+                Err(match [role, operands[known].role] {
+                    [Role::Size, Role::Array(1..)] => mistake.help("put the length in a variable first"),
+                    _ if is_size => mistake.help(format!("write `${name}` in both places")),
+                    _ => mistake,
+                })
             }
             None => {
                 operands.push(Operand { name: name.into(), span: span.clone(), role });
@@ -174,6 +178,10 @@ impl<'a> Parser<'a> {
         while self.takes_mark("|>") {
             let (name, span) = self.name("a function")?;
             right = self.call(name, &span, vec![right], self.start_of(right))?;
+            if let Kind::Reduce(_) = self.statement.exprs[right].kind {
+                return Err(Mistake::new(format!("`{name}` can't follow `|>`, which comes after the sum"), &span)
+                    .help(format!("put it around the terms, as in `{name}(a[i])`")));
+            }
         }
         self.statement.right = right;
         while self.takes_mark(",") && self.peek(0) != Token::End {

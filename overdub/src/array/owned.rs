@@ -138,6 +138,30 @@ impl<T: Primitive> From<Vec<T>> for Array<T> {
     }
 }
 
+impl<T: Primitive, const LEN: usize> From<[T; LEN]> for Array<T> {
+    fn from(elements: [T; LEN]) -> Self {
+        Vec::from(elements).into()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Array<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.elements.iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a mut Array<T> {
+    type Item = &'a mut T;
+    type IntoIter = std::slice::IterMut<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.elements.iter_mut()
+    }
+}
+
 impl<T: Primitive, const ROWS: usize, const COLUMNS: usize> From<[[T; COLUMNS]; ROWS]> for Array<T> {
     fn from(rows: [[T; COLUMNS]; ROWS]) -> Self {
         Array { elements: rows.as_flattened().to_vec(), shape: Shape::from_slice(&[ROWS, COLUMNS]) }

@@ -103,11 +103,16 @@ fn a_fused_expression_allocates_only_its_output() {
     let counts = |out: &mut Array<f64>| {
         [
             allocations::during(|| drop(expression().eval().unwrap())),
-            allocations::during(|| expression().eval_into(out).unwrap()),
+            allocations::during(|| expression().eval_into(&mut *out).unwrap()),
             allocations::during(|| assert!(expression().mean().value().unwrap() > 0.0)),
+            allocations::during(|| tensor!(out[i, j] += a[i, j] * x[j]).eval().unwrap()),
+            allocations::during(|| drop(together((a.exp(), overdub::array::concatenate(0, [&x, &x]))).eval().unwrap())),
+            allocations::during(|| {
+                (0..30).for_each(|row| a.at(0, row).exp().eval_into(out.view_mut().at(0, row)).unwrap())
+            }),
         ]
     };
-    in_pool(1, || assert_eq!([counts(&mut out), counts(&mut out)][1], [1, 0, 0]));
+    in_pool(1, || assert_eq!([counts(&mut out), counts(&mut out)][1], [1, 0, 0, 0, 2, 0]));
 }
 
 #[test]
@@ -135,6 +140,5 @@ fn a_kept_evaluation_follows_its_targets_and_settings() {
     let mut a = Array::from(vec![1, 2, 3]);
     let step = a.update(|a| &a + a.reversed(0));
     (0..5).for_each(|_| step.eval().unwrap());
-    drop(step);
     assert_eq!(a, [64; 3]);
 }

@@ -287,3 +287,46 @@ fn mangled_text_never_panics() {
     }
     assert!(evaluated > 50, "only {evaluated} got past the checks");
 }
+
+#[test]
+fn a_reducer_is_no_finaliser() {
+    let error = "s := a[i] |> max".parse::<overdub::array::Notation>().unwrap_err();
+    assert_eq!(error.help(), Some("put it around the terms, as in `max(a[i])`"));
+}
+
+#[test]
+fn subscripts_do_not_wrap_in_the_type_of_their_indices() {
+    let (a, wide, narrow, huge) = ([1, 5, 3], [0_usize, 1, 2], [255_u8, 0], [u64::MAX]);
+    assert_eq!(tensor!(c[i] := a[clamp(wide[i] - 1)]).eval().unwrap(), [1, 1, 5]);
+    assert_eq!(tensor!(c[i] := a[mod(wide[i] - 1)]).eval().unwrap(), [3, 1, 5]);
+    assert_eq!(tensor!(c[i] := a[clamp(min(wide[i] - 1, 1))]).eval().unwrap(), [1, 1, 5]);
+    assert_eq!(tensor!(c[i] := a[pad(narrow[i] + 1)]).eval().unwrap(), [0, 5]);
+    assert_eq!(tensor!(c[i] := a[huge[i] % 2]).eval().unwrap(), [5]);
+    assert!(refusal(tensor!(c[i] := a[narrow[i] + 1]).eval()).contains("is not an index"));
+    assert!(refusal(tensor!(c[i] := a[mod(huge[i] - 1)]).eval()).contains("too large"));
+}
+
+#[test]
+fn the_least_integer_a_cancelled_exponent_and_a_scatter_of_bools() {
+    let (a, mut mask, ix) = ([-5_i8, 7], [false, true, false, false], [2, 0, 2]);
+    assert_eq!(tensor!(c[i] := min(a[i], -128)).eval().unwrap(), [-128, -128]);
+    let x = [2.0];
+    assert_eq!(tensor!(c[i] := x[i] ^ (j - j), j in 0..3).eval().unwrap(), [3.0]);
+    tensor!(mask[ix[i]] = i == 0).eval().unwrap();
+    assert_eq!(mask, [false, true, true, false]);
+}
+
+#[test]
+fn parentheses_and_means_keep_matrix_products() {
+    let q = Array::from_fn([16, 16], |[i, j]| ((i * 3 + j) % 5) as f64).unwrap();
+    let (nested, mean) =
+        (tensor!(c[i, l] := q[i, j] * (q[j, k] * q[k, l] / 2)), tensor!(c[i, k] := mean(q[i, j] * q[j, k])));
+    assert_eq!(
+        [&nested, &mean].map(|array| array.plan().unwrap().to_string().matches("matrix product").count()),
+        [2, 1]
+    );
+    assert_eq!(nested.eval().unwrap(), (q.matmul(&q).matmul(&q) / 2.0).eval().unwrap());
+    assert_eq!(mean.eval().unwrap(), (q.matmul(&q) / 16.0).eval().unwrap());
+    let (large, small) = ([1e300], [1e-300]);
+    assert_eq!(tensor!(s := large[i] * (large[i] * small[i])).value().unwrap(), 1e300 * (1e300 * 1e-300));
+}

@@ -202,3 +202,22 @@ fn sizes_that_overflow_or_cannot_be_allocated_are_errors() {
     }
     assert_eq!(huge(&[1 << 62]).slice(0, 5..7).eval().unwrap(), [1.0, 1.0]);
 }
+
+#[test]
+fn composed_methods_give_what_rust_does() {
+    let x = Array::from([0.5, -2.5, 0.499_999_97, -0.0, 8_388_609.0, f32::INFINITY, f32::NAN, 1.75]);
+    let pairs = [
+        (x.round(), f32::round as fn(f32) -> f32),
+        (x.fract(), f32::fract),
+        (x.recip(), f32::recip),
+        (x.signum(), f32::signum),
+        (x.clamp(-1.0, 1.0), |x| x.clamp(-1.0, 1.0)),
+        (x.is_nan().cast(), |x| x.is_nan().into()),
+    ];
+    for (array, function) in pairs {
+        assert_eq!(
+            format!("{:?}", &*array.eval().unwrap()),
+            format!("{:?}", Vec::from_iter(x.iter().copied().map(function)))
+        );
+    }
+}

@@ -190,3 +190,30 @@ fn a_busy_pool_is_not_waited_for() {
     let outcomes = in_pool(2, || rayon_core::join(|| between_barriers(&evaluate), || between_barriers(&|| true)));
     assert_eq!(outcomes, (true, true));
 }
+
+#[test]
+fn no_order_of_loops_repeats_the_work_of_a_row() {
+    use overdub::array::keep;
+    let x = Array::from_fn([40, 50], |[i, j]| ((i * 7 + j * 3) % 11) as f64).unwrap();
+    let columns = x.transpose().eval().unwrap();
+    let shares = |x: Lazy<'_, f64>| -> Vec<String> {
+        let powers = (&x - x.max_over(keep(1))).exp2();
+        let shares = &powers * powers.sum_over(keep(1));
+        let expected = shares.eval().unwrap();
+        let (reordered, total) = (shares.schedule(Schedule::new().order([1, 0])), (&shares * &x).sum());
+        assert_eq!(reordered.eval().unwrap(), expected);
+        assert_eq!(total.value().unwrap(), expected.iter().zip(&x.eval().unwrap()).map(|(a, b)| a * b).sum::<f64>());
+        let tiled = shares.schedule(Schedule::new().tiles([8, 8]));
+        [reordered.plan(), total.plan(), tiled.plan()].map(|plan| plan.unwrap().to_string()).into()
+    };
+    for plan in [shares(x.lazy()), shares(columns.transpose())].concat() {
+        let (mut open, mut deepest) = (Vec::new(), 0);
+        for line in plan.lines() {
+            let indent = line.len() - line.trim_start().len();
+            open.retain(|&outer| outer < indent);
+            open.extend(line.trim_start().starts_with("for ").then_some(indent));
+            deepest = deepest.max(open.len());
+        }
+        assert!(deepest == 2 && !plan.contains("[8, 8]"), "{plan}");
+    }
+}

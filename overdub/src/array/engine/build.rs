@@ -9,7 +9,8 @@ use overdub_arrays::{Affine, Graph, Plan, Schedule};
 use overdub_ir::{Error, ErrorKind, Module, Result, Scalar};
 use overdub_notation::{Mode, Role, Statement};
 
-use super::node::{Applied, Input, Layout, Node, Operation, Other};
+use super::layout::Layout;
+use super::node::{Applied, Input, Node, Operation, Other};
 use super::walk::{Event, walk};
 use super::{Job, Prepared};
 use crate::array::owned::Shape;

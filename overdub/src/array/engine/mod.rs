@@ -5,6 +5,7 @@ mod build;
 mod cache;
 mod gemm;
 mod helpers;
+mod layout;
 pub mod node;
 mod run;
 mod scratch;

@@ -10,6 +10,7 @@ use overdub_ir::{Literal, Module, Scalar, ScalarOp};
 use overdub_notation::Statement;
 use smallvec::SmallVec;
 
+use super::layout::Layout;
 use crate::array::owned::Shape;
 use crate::reflect::registry::Callee;
 
@@ -69,10 +70,9 @@ pub enum Operation {
     Count(usize),
     Named(Box<str>),
     /// Gives its input, a [`Input::Slice`] over all its elements, another shape and strides.
-    #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
     Strided(Shape, SmallVec<[isize; 4]>),
     /// With the type of a new array. The inputs are the statement's arrays, and its other operands are here.
-    Notation(ByAddress<Statement>, Vec<Other>, Scalar),
+    Notation(ByAddress<Statement>, Others, Scalar),
 }
 
 #[derive(Clone)]
@@ -80,6 +80,8 @@ pub enum Applied {
     Function(Callee),
     Module(ByAddress<Module>),
 }
+
+pub type Others = SmallVec<[Other; 2]>;
 
 #[derive(Clone, Hash)]
 pub enum Other {
@@ -109,17 +111,6 @@ impl Hash for Applied {
             Applied::Module(module) => (1_u8, module).hash(state),
         }
     }
-}
-
-/// Where an array is in memory.
-#[derive(PartialEq)]
-pub struct Layout<'a> {
-    /// The lowest address.
-    pub start: usize,
-    pub ty: Scalar,
-    pub shape: &'a [usize],
-    /// Unless they are those of row-major order.
-    pub strides: Option<&'a [isize]>,
 }
 
 /// The most nodes that a thread keeps for reuse.
@@ -200,6 +191,20 @@ impl Input {
         (node.operation, node.caller) = (operation, caller);
         inputs.into_iter().for_each(|input| node.inputs.push(input));
         Input::Node(Shared(Some(shared)))
+    }
+
+    /// The view that `operation` makes. A part of an array in memory becomes an array of its own, so that all parts of one
+    /// shape share a plan.
+    ///
+    /// # Safety
+    /// The array is still borrowed.
+    #[track_caller]
+    pub unsafe fn view(self, operation: Operation) -> Input {
+        // SAFETY: as the caller promises.
+        match unsafe { self.layout() }.and_then(|layout| layout.part(&operation)) {
+            Some((elements, strided)) => Input::node(strided, [elements]),
+            None => Input::node(operation, [self]),
+        }
     }
 
     /// # Safety

@@ -7,7 +7,8 @@ use overdub_ir::{Literal, ScalarOp};
 use smallvec::SmallVec;
 
 use super::Job;
-use super::node::{Input, Layout, Node, Operation};
+use super::layout::Layout;
+use super::node::{Input, Node, Operation};
 
 /// Each but `Node` only pushes an array.
 pub enum Event<'a> {

@@ -2,12 +2,12 @@
 
 use std::ops;
 
-use overdub_ir::{Primitive, ScalarOp};
+use overdub_ir::{Literal, Primitive, Scalar, ScalarOp};
 
 use super::lazy::methods;
 use super::{Bits, Float, Integer, Lazy, Number, Operand, Signed};
 use crate::array::Array;
-use crate::array::engine::node::Operation;
+use crate::array::engine::node::{Input, Operation};
 
 #[inline]
 #[track_caller]
@@ -118,7 +118,38 @@ methods! { Primitive;
     fn cast<U: Number>(self) -> U { self.then(Operation::Cast(U::TYPE)) }
 }
 
+fn float<'a, T: Float>(value: f64) -> Lazy<'a, T> {
+    Lazy::new(Input::Scalar(Literal::from_float(T::TYPE, value)))
+}
+
+methods! { Number;
+    /// The nearest value from `low` to `high`, for each element. NaN stays NaN.
+    fn clamp(self, low: impl Operand<'a, T>, high: impl Operand<'a, T>) -> T {
+        let (low, high) = (low.into_lazy(), high.into_lazy());
+        let raised = self.less(&low).select(&low, self);
+        raised.greater(&high).select(&high, &raised)
+    }
+}
+
 methods! { Float;
+    /// [`f64::is_nan`] of each element.
+    fn is_nan(self) -> bool { self.not_equal(self) }
+
+    /// [`f64::recip`] of each element.
+    fn recip(self) -> T { float::<T>(1.0) / self }
+
+    /// [`f64::fract`] of each element.
+    fn fract(self) -> T { self - self.trunc() }
+
+    /// [`f64::signum`] of each element.
+    fn signum(self) -> T { self.is_nan().select(self, float::<T>(1.0).copysign(self)) }
+
+    /// [`f64::round`] of each element.
+    fn round(self) -> T {
+        let nearly_half = if T::TYPE == Scalar::F32 { 0.5_f32.next_down().into() } else { 0.5_f64.next_down() };
+        (self + float::<T>(nearly_half).copysign(self)).trunc()
+    }
+
     /// [`f64::powi`] of each element. The exponent is compiled in.
     fn powi(self, exponent: i32) -> T { self.then(Operation::Power(exponent)) }
 

@@ -5,8 +5,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use overdub_ir::{Callback, Result};
+use smallvec::SmallVec;
 
-use super::{Results, Scheduler, Several, Targets};
+use super::{Results, Schedule, Scheduler, Several, Targets};
 use crate::array::engine::node::Input;
 use crate::array::engine::{Job, Memo};
 use crate::{Jit, Options};
@@ -14,15 +15,15 @@ use crate::{Jit, Options};
 /// Lazy arrays that are ready to be computed, giving `R`. It can be run any number of times, and from the third
 /// it costs no more for a long expression than for a short one.
 #[must_use = "nothing is computed until `eval` is called"]
-pub struct Evaluation<'a, R> {
-    values: Vec<Input>,
+pub struct Evaluation<'a, R, S = Schedule> {
+    values: SmallVec<[Input; 8]>,
     /// The target of an update, and the number by which the values read it.
     update: Option<(Input, u64)>,
     options: Options,
+    scheduler: Option<S>,
     /// It also keeps the evaluation on one thread, so that two runs can't write one target at once.
-    scheduler: Option<Box<dyn Scheduler + 'a>>,
     memo: Cell<Memo>,
-    results: PhantomData<R>,
+    results: PhantomData<(&'a (), R)>,
 }
 
 /// The evaluation of a tuple of arrays. Those of one shape are computed in one loop, and share their common work.
@@ -53,11 +54,13 @@ pub(super) fn run_new<R: Results>(job: &Job<'_>, io: &mut Vec<Callback>) -> Resu
 
 impl<'a, R> Evaluation<'a, R> {
     /// The values have the types of `R`, and are borrowed for `'a`.
-    pub(super) fn new(values: Vec<Input>) -> Self {
-        let (options, memo) = (Options::new(), Cell::default());
+    pub(super) fn new(values: impl IntoIterator<Item = Input>) -> Self {
+        let (values, options, memo) = (values.into_iter().collect(), Options::new(), Cell::default());
         Evaluation { values, update: None, options, scheduler: None, memo, results: PhantomData }
     }
+}
 
+impl<R, S: Scheduler> Evaluation<'_, R, S> {
     /// [`run_new`] of its own job, or of that with targets for `R`.
     #[inline]
     fn run<New: Results>(&self, job: &Job<'_>) -> Result<New> {
@@ -78,7 +81,7 @@ impl<'a, R> Evaluation<'a, R> {
             targets: self.update.as_ref().map_or(&[], |update| std::slice::from_ref(&update.0)),
             update: self.update.as_ref().map(|update| update.1),
             options: self.options,
-            scheduler: self.scheduler.as_deref(),
+            scheduler: self.scheduler.as_ref().map(|scheduler| scheduler as &dyn Scheduler),
             ..Job::new(&self.values)
         }
     }
@@ -86,24 +89,25 @@ impl<'a, R> Evaluation<'a, R> {
 
 impl Evaluation<'_, ()> {
     pub(super) fn update(target: Input, number: u64, value: Input) -> Self {
-        Evaluation { update: Some((target, number)), ..Evaluation::new(vec![value]) }
+        Evaluation { update: Some((target, number)), ..Evaluation::new([value]) }
     }
 }
 
-impl<'a, R: Results> Evaluation<'a, R> {
+impl<'a, R: Results, S: Scheduler> Evaluation<'a, R, S> {
     /// Chooses how the loops are compiled.
     pub fn options(self, options: Options) -> Self {
         Evaluation { options, memo: Cell::default(), ..self }
     }
 
-    /// Chooses how the loops run. A [`Schedule`](super::Schedule) is cached with the plan, and any other scheduler is asked
+    /// Chooses how the loops run. A [`Schedule`] is cached with the plan, and any other scheduler is asked
     /// again on each run.
-    pub fn schedule(self, scheduler: impl Scheduler + 'a) -> Self {
-        Evaluation { scheduler: Some(Box::new(scheduler)), memo: Cell::default(), ..self }
+    pub fn schedule<New: Scheduler>(self, scheduler: New) -> Evaluation<'a, R, New> {
+        let Evaluation { values, update, options, results, .. } = self;
+        Evaluation { values, update, options, scheduler: Some(scheduler), memo: Cell::default(), results }
     }
 
     /// Moves the IO of its functions into a callback. IO that few elements do then leaves the loop at full speed.
-    pub fn slice_io(self) -> SlicedEvaluation<'a, R> {
+    pub fn slice_io(self) -> SlicedEvaluation<'a, R, S> {
         SlicedEvaluation(self)
     }
 
@@ -133,7 +137,7 @@ impl<'a, R: Results> Evaluation<'a, R> {
 
 /// An [`Evaluation`] that returns its IO as a [`Callback`]. If an element fails, the error carries the IO from before it.
 #[must_use = "nothing is computed until `eval` is called"]
-pub struct SlicedEvaluation<'a, R>(Evaluation<'a, R>);
+pub struct SlicedEvaluation<'a, R, S = Schedule>(Evaluation<'a, R, S>);
 
 fn run_deferring<R: Results>(job: Job<'_>) -> Result<(R, Callback)> {
     let mut parts = Vec::new();
@@ -145,7 +149,7 @@ fn run_deferring<R: Results>(job: Job<'_>) -> Result<(R, Callback)> {
     }
 }
 
-impl<R: Results> SlicedEvaluation<'_, R> {
+impl<R: Results, S: Scheduler> SlicedEvaluation<'_, R, S> {
     /// Computes the results.
     pub fn eval(&self) -> Result<(R, Callback)> {
         run_deferring(self.0.job())

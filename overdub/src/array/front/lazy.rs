@@ -46,7 +46,7 @@ pub fn arange<T: Number>(len: usize) -> Lazy<'static, T> {
 /// The parts, one after another along `axis`. Their other axes must be equal.
 #[track_caller]
 pub fn concatenate<'a, T>(axis: usize, parts: impl IntoIterator<Item: Operand<'a, T>>) -> Lazy<'a, T> {
-    Lazy::node(Operation::Concatenate(axis), parts.into_iter().map(|part| part.into_lazy().input).collect::<Vec<_>>())
+    Lazy::node(Operation::Concatenate(axis), parts.into_iter().map(|part| part.into_lazy().input))
 }
 
 /// Applies an annotated function of scalars to each element of its operands, after broadcasting them.
@@ -159,7 +159,7 @@ impl<'a, T: Primitive> Lazy<'a, T> {
     }
 
     /// Its evaluation under this scheduler.
-    pub fn schedule(&self, scheduler: impl Scheduler + 'a) -> Evaluation<'a, Array<T>> {
+    pub fn schedule<S: Scheduler>(&self, scheduler: S) -> Evaluation<'a, Array<T>, S> {
         self.evaluation().schedule(scheduler)
     }
 
@@ -175,7 +175,7 @@ impl<'a, T: Primitive> Lazy<'a, T> {
 
     /// Its evaluation, to keep and run many times.
     pub fn evaluation(&self) -> Evaluation<'a, Array<T>> {
-        Evaluation::new(vec![self.input.clone()])
+        Evaluation::new([self.input.clone()])
     }
 
     /// The same array, which errors and plans call by this name.

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use overdub_ir::{Error, ErrorKind, Location, Primitive, Result, Scalar, Source};
 use overdub_notation::{Mistake, Mode, Role, Statement};
+use smallvec::SmallVec;
 
 use super::{Evaluation, Integer, Lazy, Operand, Target};
 use crate::array::engine::element_type;
-use crate::array::engine::node::{Applied, ByAddress, Input, Operation, Other};
+use crate::array::engine::node::{Applied, ByAddress, Input, Operation, Other, Others};
 use crate::reflect::registry::Callee;
 use crate::{Func, Program};
 
@@ -87,7 +88,7 @@ enum Bound {
 #[must_use]
 pub struct Bindings<'a> {
     statement: Arc<Statement>,
-    bound: Vec<Option<Bound>>,
+    bound: SmallVec<[Option<Bound>; 8]>,
     fault: Option<String>,
     borrow: PhantomData<&'a ()>,
 }
@@ -145,7 +146,7 @@ impl<'a> Bindings<'a> {
 
     /// The arrays and the other operands, with `target` for the array on the left.
     #[track_caller]
-    fn finish(self, target: Option<Input>) -> Result<(Arc<Statement>, Vec<Input>, Vec<Other>)> {
+    fn finish(self, target: Option<Input>) -> Result<(Arc<Statement>, SmallVec<[Input; 8]>, Others)> {
         let (statement, caller) = (self.statement, std::panic::Location::caller());
         let refuse = |message: String| Err(Error::new(ErrorKind::Mismatch, message).at(&Location::from(caller)));
         match (self.fault, statement.mode, &target) {
@@ -158,7 +159,7 @@ impl<'a> Bindings<'a> {
             }
             _ => {}
         }
-        let (mut arrays, mut others) = (Vec::new(), Vec::new());
+        let (mut arrays, mut others) = (SmallVec::new(), Others::new());
         for (place, bound) in self.bound.into_iter().enumerate() {
             match bound {
                 Some(Bound::Array(input)) => arrays.push(input),

@@ -66,6 +66,7 @@ pub(super) use operands;
 operands! {
     [] &'a [T], |self| Lazy::new(Input::Slice { ty: T::TYPE, start: self.as_ptr().expose_provenance(), len: self.len() });
     [] &'a Vec<T>, |self| self.as_slice().into_lazy();
+    [] &'a Box<[T]>, |self| (**self).into_lazy();
     [const N: usize,] &'a [T; N], |self| self.as_slice().into_lazy();
     [] &'a Array<T>, |self| self.lazy();
     ['b: 'a,] Lazy<'b, T>, |self| self;

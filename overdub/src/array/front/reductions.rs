@@ -26,6 +26,12 @@ impl From<&[usize]> for Axes {
     }
 }
 
+impl From<&Vec<usize>> for Axes {
+    fn from(axes: &Vec<usize>) -> Axes {
+        axes.as_slice().into()
+    }
+}
+
 impl<const N: usize> From<[usize; N]> for Axes {
     fn from(axes: [usize; N]) -> Axes {
         axes.as_slice().into()

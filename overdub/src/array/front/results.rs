@@ -11,7 +11,7 @@ mod sealed {
     pub trait Sealed {}
 
     /// The views that results go into.
-    pub struct Views(pub(in super::super) smallvec::SmallVec<[super::Input; 2]>);
+    pub struct Views(pub(in super::super) smallvec::SmallVec<[super::Input; 8]>);
 }
 
 /// What an [`Evaluation`] gives: an [`Array`], a tuple of them, or `()` if it writes in place.
@@ -109,7 +109,7 @@ macro_rules! tuples {
 
         impl<'a, $($ty, $item: Operand<'a, $ty>),*> Several<'a, ($(Array<$ty>,)*)> for ($($item,)*) {
             fn evaluation(self) -> Evaluation<'a, ($(Array<$ty>,)*)> {
-                Evaluation::new(vec![$(self.$place.into_lazy().input),*])
+                Evaluation::new([$(self.$place.into_lazy().input),*])
             }
         }
     };

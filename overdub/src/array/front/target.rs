@@ -41,7 +41,8 @@ impl<'a, T> ViewMut<'a, T> {
 
     #[track_caller]
     pub(super) fn then(self, operation: Operation) -> Self {
-        ViewMut::new(Input::node(operation, [self.input]))
+        // SAFETY: a view borrows its data.
+        ViewMut::new(unsafe { self.input.view(operation) })
     }
 
     /// The evaluation that sets the elements to what `new` makes of their old values.

@@ -4,18 +4,26 @@ use std::ops::{Bound, RangeBounds};
 
 use overdub_ir::Primitive;
 
-use super::ViewMut;
 use super::lazy::methods;
+use super::{Lazy, ViewMut};
 use crate::array::engine::node::Operation;
 
 fn stepping(axis: usize, step: isize) -> Operation {
     Operation::Slice { axis, bounds: [Bound::Unbounded; 2], step }
 }
 
+impl<T> Lazy<'_, T> {
+    #[track_caller]
+    fn view(&self, operation: Operation) -> Self {
+        // SAFETY: a lazy array borrows its data.
+        Lazy::new(unsafe { self.input.clone().view(operation) })
+    }
+}
+
 /// Defines each view for reading and for writing.
 macro_rules! views {
     ($($(#[$doc:meta])* fn $name:ident($($arg:ident: $ty:ty),*) = $operation:expr;)*) => {
-        methods! { Primitive; $($(#[$doc])* fn $name(self $(, $arg: $ty)*) -> T { self.then($operation) })* }
+        methods! { Primitive; $($(#[$doc])* fn $name(self $(, $arg: $ty)*) -> T { self.view($operation) })* }
 
         impl<T> ViewMut<'_, T> {$(
             $(#[$doc])*
