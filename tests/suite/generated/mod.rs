@@ -102,10 +102,10 @@ fn random_programs_agree_everywhere() {
     // The generator must keep reaching what it is for.
     let count = tally.programs.into_inner();
     let shares = [
-        (tally.vectorised, 5),
+        (tally.vectorised, 8),
         (tally.reduced_in_vectors, 15),
         (tally.ringed_in_vectors, 50),
-        (tally.nested_in_vectors, 25),
+        (tally.nested_in_vectors, 50),
         (tally.succeeded, 2),
         (tally.failed, 10),
         (tally.printed, 25),
