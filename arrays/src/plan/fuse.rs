@@ -3,6 +3,7 @@
 //! One walk from the results to the inputs finds the indices at which each nest uses each node, which is what the cost rule
 //! needs. One walk back builds the terms. Neither recurses.
 
+use super::costs::{costs, cuts};
 use super::{Memory, Task};
 use crate::graph::{ArrayOp, Graph, Index, NodeId, Place, Write, reshaped};
 use crate::nest::{Access, NestBuilder, Reduction, Store, Term, TermId, Var};
@@ -88,33 +89,14 @@ pub fn fuse(graph: &Graph, writes: &[(NodeId, Write)], is_in_place: bool, memory
     let states = graph.nodes.iter().map(|_| NodeState::default()).collect();
     let mut fuser = Fuser { graph, memory, states, stages: Vec::new() };
     fuser.results(writes, is_in_place);
-    let costs = costs(graph);
-    (0..graph.nodes.len()).rev().for_each(|id| fuser.decide(NodeId(id), costs[id]));
+    let (costs, cuts) = (costs(graph), cuts(graph));
+    for id in (0..graph.nodes.len()).rev() {
+        let state = &mut fuser.states[id];
+        state.needs_memory |= cuts.contains(&id) && !state.uses.is_empty();
+        fuser.decide(NodeId(id), costs[id]);
+    }
     (0..graph.nodes.len()).for_each(|id| fuser.build(NodeId(id)));
     fuser.finish()
-}
-
-/// For each node, the instructions for one element if nothing below it is stored that need not be.
-fn costs(graph: &Graph) -> Vec<f64> {
-    let mut costs: Vec<f64> = Vec::new();
-    for node in &graph.nodes {
-        costs.push(match &node.op {
-            ArrayOp::Const(_) | ArrayOp::Argument(_) => 0.0,
-            ArrayOp::Map(function, args, _) => {
-                let distinct = args.iter().enumerate().filter(|(place, arg)| !args[..*place].contains(arg));
-                function.cost() + distinct.map(|(_, arg)| costs[arg.0]).sum::<f64>()
-            }
-            ArrayOp::Read(source, indices) if Index::all_affine(indices).is_some() => {
-                costs[source.0] * (graph[*source].size() / node.size()).min(1.0)
-            }
-            ArrayOp::Read(_, indices) => {
-                4.0 + indices.iter().filter_map(Index::computed).map(|index| costs[index.0]).sum::<f64>()
-            }
-            ArrayOp::Reduce(_, source) => (costs[source.0] + 1.0) * graph[*source].size() / node.size(),
-            _ => 1.0,
-        });
-    }
-    costs
 }
 
 fn identity(rank: usize) -> Vec<Affine> {

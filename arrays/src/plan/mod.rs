@@ -1,5 +1,6 @@
 //! From a graph to the steps that compute it.
 
+mod costs;
 mod fuse;
 mod memory;
 mod packing;

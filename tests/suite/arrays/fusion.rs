@@ -142,3 +142,11 @@ fn a_kept_evaluation_follows_its_targets_and_settings() {
     (0..5).for_each(|_| step.eval().unwrap());
     assert_eq!(a, [64; 3]);
 }
+
+#[test]
+fn a_sum_of_very_many_arrays_is_cut_into_loops_that_share_code() {
+    let parts: Vec<Vec<f64>> = (0..400).map(|part| vec![f64::from(part); 20]).collect();
+    let total = parts.iter().fold(lazy(0.0), |total, part| total + part);
+    assert_eq!(total.eval().unwrap(), [399.0 * 200.0; 20]);
+    assert_eq!(cost(&total), (7, 2 * 192));
+}
