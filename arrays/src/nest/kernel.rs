@@ -37,7 +37,7 @@ impl Kernel {
 pub struct Call {
     pub buffers: Vec<usize>,
     pub arguments: Vec<usize>,
-    /// The extent of each inner loop. Then for each affine function, its constant and its [`Step::Any`] coefficients.
+    /// The extent of each inner loop. Then for each affine function, its constant and its `Step::Any` coefficients.
     pub numbers: Vec<u64>,
 }
 
