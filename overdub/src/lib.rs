@@ -35,17 +35,31 @@ extern crate self as overdub;
 
 mod analysis;
 pub mod array;
+#[cfg(feature = "jit")]
+pub mod autodiff;
 mod context;
 pub mod contexts;
 mod data;
 #[cfg(feature = "jit")]
+pub mod expression;
+pub mod gpu;
+#[cfg(feature = "jit")]
+pub mod graph;
+#[cfg(feature = "jit")]
 mod handle;
 mod program;
+pub mod random;
 mod reflect;
 mod signature;
 #[cfg(feature = "jit")]
 mod sliced;
 mod split;
+#[cfg(feature = "jit")]
+pub mod stablehlo;
+#[cfg(feature = "jit")]
+pub mod trace;
+#[cfg(feature = "jit")]
+pub mod viewer;
 
 pub use analysis::BackwardSlice;
 pub use array::Array;

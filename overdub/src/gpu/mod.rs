@@ -1,0 +1,1 @@
+//! The GPU: CUDA PTX, and launching it.

@@ -1,0 +1,1 @@
+//! The CUDA PTX back end of overdub.

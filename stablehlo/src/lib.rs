@@ -1,0 +1,1 @@
+//! The StableHLO back end of overdub.

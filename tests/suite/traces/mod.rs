@@ -1,0 +1,1 @@
+//! Tracing closures on abstract arrays, and transforming the traces.
