@@ -1,0 +1,96 @@
+//! What happens to a module before kernels are made of it: refusals, slicing of IO, and optimisation.
+
+use overdub_ir::{Callee, Error, ErrorKind, FunctionId, Math, Module, Op, Pass, Result, Type, math, remove_dead_code};
+use overdub_passes::{
+    CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, SplitMode, Unroll, slice_io,
+};
+
+use crate::intrinsic::Intrinsic;
+use crate::lower;
+
+/// The module with no math op and no call of the host, and, if it `defers_io`, the callback that takes its log.
+pub fn prepare(module: &Module, math: Math, defers_io: bool) -> Result<(Module, Option<Module>)> {
+    let (mut module, callback) = if defers_io { without_io(module)? } else { (module.clone(), None) };
+    module = run(&module, &[&Fold, &MergeBranches, &Inline, &Unroll])?.rooted_at(FunctionId::ENTRY);
+    refuse(&module, math)?;
+    module = run(&module, &[&RemoveTemporaries, &CommonSubexpressions, &Hoist])?;
+    // Before the math functions expand, since their accuracy rests on each rounding.
+    if math == Math::Fast {
+        module = run(&module, &[&FastMath])?;
+    }
+    Ok((run(&lower::remainders(&math::expand(&module, math)), &[&Fold, &CommonSubexpressions])?, callback))
+}
+
+fn run(module: &Module, passes: &[&dyn Pass]) -> Result<Module> {
+    passes.iter().try_fold(module.clone(), |module, pass| Ok(remove_dead_code(&pass.run(&module)?)))
+}
+
+fn without_io(module: &Module) -> Result<(Module, Option<Module>)> {
+    // A string can't be made on the device, but the callback can often make it instead.
+    for mode in [SplitMode::Capture, SplitMode::Recompute] {
+        let split = slice_io(module, mode)?;
+        let has_only_words = split.callback().entry().signature().params.len() == 1;
+        if has_only_words && split.host_calls().iter().all(|call| Intrinsic::of(call.host()).is_some()) {
+            return Ok((lower::log(split.function()), Some(split.callback().clone())));
+        }
+    }
+    let is_to_blame = |call: &overdub_ir::HostCall| !call.host().only_does_io() && Intrinsic::of(call.host()).is_none();
+    let calls = module.host_calls();
+    Err(calls.iter().find(|call| is_to_blame(call)).or(calls.first()).map_or_else(
+        || refusal("its IO needs a Rust value".into(), "print numbers and slices"),
+        |call| host_call(call.host()).at(call.location()),
+    ))
+}
+
+fn refusal(reason: String, help: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("this can't run on the GPU: {reason}")).with_help(help)
+}
+
+fn host_call(host: &overdub_ir::Host) -> Error {
+    let name = host.name();
+    if host.effects().is_all() {
+        let help = format!("add #[overdub] to `{name}`, or pass its result in as an argument");
+        return refusal(format!("`{name}` is not annotated, so it runs on the host"), help);
+    }
+    let help = match host.signature().params.iter().any(|param| matches!(param, Type::Host(_))) {
+        false if host.only_does_io() => "move it into a callback with `slice_io`, or remove it",
+        false if host.only_fails() => "put only numbers in the message",
+        _ => "do this in the caller, and pass numbers in and out",
+    };
+    refusal(format!("`{name}` runs on the host"), help)
+}
+
+fn holds_host_value(ty: &Type) -> bool {
+    match ty {
+        Type::Tuple(tuple) => tuple.fields().iter().any(holds_host_value),
+        _ => matches!(ty, Type::Host(_)),
+    }
+}
+
+fn refuse(module: &Module, math: Math) -> Result<()> {
+    for (_, function) in module.functions() {
+        for inst in function.walk(function.body()) {
+            let error = match function.op(inst) {
+                // The device saves the operands of a formatted panic, and the host words it.
+                Op::Call(Callee::Host(host), _)
+                    if host.only_fails() && host.signature().params.iter().all(Type::is_plain) =>
+                {
+                    continue;
+                }
+                Op::Call(Callee::Host(host), _) if Intrinsic::of(host).is_none() => host_call(host),
+                op if math == Math::Std && op.scalar().is_some_and(|op| op.is_math()) => {
+                    refusal(format!("std's `{}` runs on the host", op.name()), "use `Math::Accurate`, the default")
+                }
+                _ => continue,
+            };
+            return Err(error.at(function.location(inst)));
+        }
+    }
+    let (entry, signature) = (module.entry(), module.entry().signature());
+    if let Some(ty) = signature.params.iter().chain(&signature.results).find(|ty| holds_host_value(ty)) {
+        let reason = format!("`{}` takes or returns a {ty}, which lives on the host", entry.name());
+        let first = entry.walk(entry.body()).find_map(|inst| entry.location(inst));
+        return Err(refusal(reason, "pass numbers, slices and structs of them").at(first));
+    }
+    Ok(())
+}
