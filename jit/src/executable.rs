@@ -6,7 +6,7 @@ use crate::cranelift::{self, Linked};
 use crate::light::LightSignature;
 use crate::optimise::optimise;
 use crate::runtime::{Context, Words};
-use crate::{LightArguments, LightWords, LoopReport, Options};
+use crate::{Disassembly, LightArguments, LightWords, LoopReport, Options};
 
 /// Machine code for a module. The code is freed when this is dropped.
 pub struct Executable {
@@ -36,6 +36,11 @@ impl Executable {
     /// What became of each loop.
     pub fn loops(&self) -> &[LoopReport] {
         &self.linked.tables.loops
+    }
+
+    /// The machine code.
+    pub fn disassembly(&self) -> Disassembly {
+        self.linked.disassembly()
     }
 
     /// Runs the entry. On a failure, `arguments` hold the writes made before it. A panic in a host call goes on from

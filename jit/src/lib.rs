@@ -4,6 +4,7 @@
 //! AVX2 emitter or from Cranelift's 128-bit vectors.
 
 mod cranelift;
+mod disassembly;
 mod divisibility;
 mod executable;
 mod light;
@@ -15,6 +16,7 @@ mod unroll_recursion;
 mod vector;
 mod x86;
 
+pub use disassembly::{Disassembly, MachineInstruction, MachineRoutine};
 pub use executable::Executable;
 pub use light::{LightArguments, LightWords};
 pub use options::{Options, Vectors};

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use overdub_ir::{Argument, Datum, Module, Output, Result};
-use overdub_jit::{Executable, LightArguments, LightWords, LoopReport, Options};
+use overdub_jit::{Disassembly, Executable, LightArguments, LightWords, LoopReport, Options};
 use smallvec::SmallVec;
 
 use crate::data::arguments::invalid_value;
@@ -53,6 +53,11 @@ impl<S> Jit<S> {
     /// The IR that was compiled, after optimisation.
     pub fn optimised(&self) -> &Module {
         self.executable.module()
+    }
+
+    /// The machine code, with the source lines that it came from.
+    pub fn disassembly(&self) -> Disassembly {
+        self.executable.disassembly()
     }
 
     /// Runs the function on arguments that are checked at run time, with its text going to `output`.

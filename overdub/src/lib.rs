@@ -76,7 +76,7 @@ pub use handle::{Jit, jit};
 pub use overdub_ir as ir;
 pub use overdub_ir::{Callback, Error, ErrorKind, HostCall, Location, Math, ModulePass, Op, Pass, Result, Rewrite};
 #[cfg(feature = "jit")]
-pub use overdub_jit::{LoopReport, Obstacle, Options, Vectors};
+pub use overdub_jit::{Disassembly, LoopReport, MachineInstruction, MachineRoutine, Obstacle, Options, Vectors};
 #[cfg(feature = "jit")]
 pub use overdub_macros::tensor;
 pub use overdub_macros::{Plain, Reflect, context, overdub};

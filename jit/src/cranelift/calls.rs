@@ -13,6 +13,7 @@ use super::facts::Fact;
 use super::layout::{leaves_of, load_word, to_word};
 use super::translator::Translator;
 use super::{Linker, params, signature};
+use crate::disassembly::Role;
 use crate::runtime::{self, Context, FailureKind};
 
 const SUCCEEDED: i32 = offset_of!(Context, succeeded) as i32;
@@ -24,7 +25,8 @@ pub(super) fn trampoline_signature() -> ir::Signature {
 
 impl Linker<'_> {
     pub fn define_trampoline(&mut self, id: FuncId) -> Result<()> {
-        self.stack_bytes += self.define(id, trampoline_signature(), |linker, builder| {
+        let role = Role::Function("rare call of the runtime".into());
+        self.stack_bytes += self.define(id, role, trampoline_signature(), |linker, builder| {
             let [function, ref arguments @ ..] = params(builder)[..] else { unreachable!("it has four parameters") };
             let callee = signature(linker.jit.isa().default_call_conv(), &[types::I64; 3], types::I8);
             let callee = builder.import_signature(callee);

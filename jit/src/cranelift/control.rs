@@ -57,13 +57,13 @@ impl Translator<'_, '_, '_> {
         let function = self.function;
         let (mut rest, yields) = (function.insts(region), function.yields(region));
         while let Some(&inst) = rest.first() {
-            self.location = function.location(inst);
+            self.locate(inst);
             self.newest_buffer.take_if(|_| !function.op(inst).regions().is_empty());
             let mut taken = 1;
             match *function.op(inst) {
                 Op::If(..) if let Some(arm) = self.decided_arm(inst) => {
                     for &inner in function.insts(arm) {
-                        self.location = function.location(inner);
+                        self.locate(inner);
                         self.simple(inner);
                     }
                     self.bind(function.results(inst), &self.all_leaves(function.yields(arm)));

@@ -61,7 +61,8 @@ impl Translator<'_, '_, '_> {
                 let counter =
                     takeover.as_ref().map_or_else(|| function.op(inst).operands()[0], |takeover| takeover.range[0]);
                 let is_signed = self.scalar(counter).is_signed();
-                let (kernel, routines) = self.linker.define_kernel(&body, preparation, word_count, is_signed)?;
+                let (kernel, routines) =
+                    self.linker.define_kernel(&body, preparation, word_count, is_signed, self.location)?;
                 (
                     Ok(Vectorised { vectors, kernel: kernel.clone(), scalar_branches }),
                     Some(Launch { kernel, routines, arguments, takeover }),

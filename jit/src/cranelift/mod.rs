@@ -24,13 +24,15 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module as _, ModuleError};
 use overdub_ir::{
-    Data, EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Math, Module, Result, Signature, Type,
+    Data, EffectTable, Effects, Error, ErrorKind, Function, FunctionId, Host, Location, Math, Module, Result,
+    Signature, Type,
 };
 
 use self::layout::{leaves_of, load_word, to_word};
+use crate::disassembly::{Role, Symbol};
 use crate::runtime::{Context, FailureSite, std_math};
 use crate::vector::launch::{Entry as RoutineEntry, Kernel};
-use crate::{LoopReport, Vectors};
+use crate::{Disassembly, LoopReport, MachineRoutine, Vectors};
 
 /// Takes the arguments in `words` and leaves the results there. Returns zero unless it failed.
 type Entry = unsafe extern "C" fn(context: &mut Context<'_, '_>, words: *mut u64) -> u32;
@@ -45,7 +47,20 @@ pub struct Linked {
     pub result_words: usize,
     pub stack_reserve: usize,
     pub tables: Tables,
+    /// Each routine with its address, the entry first.
+    symbols: Vec<(usize, Symbol)>,
     _memory: CodeMemory,
+}
+
+impl Linked {
+    pub fn disassembly(&self) -> Disassembly {
+        let list = |(address, symbol): &(usize, Symbol)| {
+            // SAFETY: the routine has this length, is readable, and lives unchanged as long as `self`.
+            let code = unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(*address), symbol.len) };
+            MachineRoutine::new(symbol, code)
+        };
+        Disassembly { routines: self.symbols.iter().map(list).collect() }
+    }
 }
 
 /// What the code refers to, by index or by address.
@@ -84,6 +99,9 @@ struct Linker<'a> {
     trampoline: FuncId,
     needs_trampoline: bool,
     kernels: Vec<(Arc<Kernel>, Vec<FuncId>)>,
+    symbols: Vec<(FuncId, Symbol)>,
+    /// What Cranelift's source locations stand for.
+    locations: Vec<Location>,
     /// The sum of all frames, which bounds the stack used between two recursive calls.
     stack_bytes: usize,
     /// The largest frame of a kernel. Those call nothing, so only one is on the stack.
@@ -151,6 +169,8 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
         trampoline,
         needs_trampoline: false,
         kernels: Vec::new(),
+        symbols: Vec::new(),
+        locations: Vec::new(),
         stack_bytes: 0,
         kernel_stack_bytes: 0,
     };
@@ -158,9 +178,9 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
     let is_entry_called = source.functions().any(|(_, function)| function.callees().any(|id| id == FunctionId::ENTRY));
     let entry = linker.define_entry(is_entry_called)?;
     for (id, function) in source.functions().skip(usize::from(!is_entry_called)) {
-        let declared = linker.functions[id.index()];
+        let (declared, role) = (linker.functions[id.index()], Role::Function(function.name().into()));
         linker.stack_bytes +=
-            linker.define(declared, internal_signature(function.signature()), |linker, builder| {
+            linker.define(declared, role, internal_signature(function.signature()), |linker, builder| {
                 let params = params(builder);
                 translator::translate(linker, builder, id, (params[0], &params[1..]), None)
             })?;
@@ -178,7 +198,10 @@ pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
     }
     linker.stack_bytes += linker.kernel_stack_bytes;
     let is_checked = linker.reaches_recursion[FunctionId::ENTRY.index()] || linker.stack_bytes > UNCHECKED_STACK;
+    linker.symbols.sort_by_key(|(id, symbol)| (*id != entry, matches!(symbol.role, Role::Kernel(..))));
+    let placed = |(id, symbol)| (linker.jit.get_finalized_function(id).expose_provenance(), symbol);
     Ok(Linked {
+        symbols: linker.symbols.into_iter().map(placed).collect(),
         // SAFETY: `define_entry` gave it this signature.
         entry: unsafe { std::mem::transmute::<*const u8, Entry>(linker.jit.get_finalized_function(entry)) },
         result_words: leaves_of(&source.entry().signature().results).len(),
@@ -211,6 +234,7 @@ impl Linker<'_> {
     fn define(
         &mut self,
         id: FuncId,
+        role: Role,
         signature: ir::Signature,
         build: impl FnOnce(&mut Self, &mut FunctionBuilder<'_>) -> Result<()>,
     ) -> Result<usize> {
@@ -225,10 +249,12 @@ impl Linker<'_> {
         builder.seal_all_blocks();
         builder.finalize(self.jit.target_config());
         self.jit.define_function(id, &mut context).map_err(backend_error)?;
-        let frame = context
-            .compiled_code()
-            .and_then(|code| code.buffer.frame_layout())
-            .map_or(0, |layout| layout.frame_to_fp_offset);
+        let code = &context.compiled_code().expect("the function was just compiled").buffer;
+        let stretches = code.get_srclocs_sorted().iter().filter_map(|stretch| {
+            Some((stretch.start..stretch.end, self.locations.get(stretch.loc.bits() as usize)?.clone()))
+        });
+        self.symbols.push((id, Symbol { role, len: code.data().len(), stretches: stretches.collect() }));
+        let frame = code.frame_layout().map_or(0, |layout| layout.frame_to_fp_offset);
         Ok(frame as usize + stack_arguments + FRAME_OVERHEAD)
     }
 
@@ -246,7 +272,9 @@ impl Linker<'_> {
     fn define_entry(&mut self, is_also_internal: bool) -> Result<FuncId> {
         let signature = signature(self.jit.isa().default_call_conv(), &[types::I64; 2], types::I32);
         let id = self.declare(&signature)?;
-        self.stack_bytes += self.define(id, signature, |linker, builder| {
+        let name = self.source.entry().name();
+        let role = Role::Function(if is_also_internal { format!("{name}, as Rust calls it") } else { name.into() });
+        self.stack_bytes += self.define(id, role, signature, |linker, builder| {
             let [context, words] = params(builder)[..] else { unreachable!("the entry has two parameters") };
             let mut arguments = vec![context];
             for (place, ty) in leaves_of(&linker.source.entry().signature().params).into_iter().enumerate() {

@@ -92,6 +92,16 @@ pub(super) fn block_args(values: &[ir::Value]) -> Vec<BlockArg> {
 }
 
 impl Translator<'_, '_, '_> {
+    /// Gives the location of `inst` to the code and the failures that follow.
+    pub fn locate(&mut self, inst: Inst) {
+        self.location = self.function.location(inst);
+        let locations = &mut self.linker.locations;
+        self.builder.set_srcloc(self.location.map_or_else(ir::SourceLoc::default, |location| {
+            locations.push(location.clone());
+            ir::SourceLoc::new(locations.len() as u32 - 1)
+        }));
+    }
+
     pub fn leaves(&self, value: Value) -> &[ir::Value] {
         &self.values[value.index()]
     }

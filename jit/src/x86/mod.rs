@@ -8,6 +8,7 @@ mod select;
 mod tests;
 
 use self::select::Selection;
+use crate::Vectors;
 use crate::vector::body::Body;
 use crate::vector::graph::LaneOp;
 use crate::vector::routine::{Routine, Routines, Shape};
@@ -19,6 +20,14 @@ pub enum Isa {
 }
 
 impl Isa {
+    pub fn of(vectors: Vectors) -> Option<Isa> {
+        match vectors {
+            Vectors::Avx512 => Some(Isa::Avx512),
+            Vectors::Avx2 => Some(Isa::Avx2),
+            Vectors::Off | Vectors::Bits128 => None,
+        }
+    }
+
     pub fn vector_bytes(self) -> u32 {
         match self {
             Isa::Avx2 => 32,

@@ -7,10 +7,16 @@
 use std::collections::HashSet;
 
 use crate::lex::{Token, tokens};
-use crate::{Expr, ExprId, Index, Kind, Mistake, Mode, Operand, OperandId, Role, Span, Statement, Subscript, builtins};
+use crate::{
+    Expr, ExprId, Index, IndexId, Kind, Mistake, Mode, Operand, OperandId, Role, Span, Statement, Subscript, builtins,
+};
 
 /// The parser recurses this deep at most, which fits any stack.
 const MAX_NESTING: usize = 100;
+const MAX_INDICES: usize = 32;
+const MAX_TEXT_KIB: usize = 64;
+/// Names are looked up one by one.
+const MAX_NAMES: usize = 1024;
 
 /// Each mark with its op and how tightly it binds.
 const OPERATORS: [(&str, &str, u8); 15] = [
@@ -43,6 +49,9 @@ struct Parser<'a> {
 }
 
 pub fn statement(text: &str) -> Parsed<Statement> {
+    if text.len() > MAX_TEXT_KIB << 10 {
+        return Err(Mistake::new(format!("a statement can be at most {MAX_TEXT_KIB} KiB long"), &(0..0)));
+    }
     let tokens = tokens(text)?;
     let statement = Statement {
         text: text.into(),
@@ -147,6 +156,9 @@ impl<'a> Parser<'a> {
                     _ if is_size => mistake.help(format!("write `${name}` in both places")),
                     _ => mistake,
                 })
+            }
+            None if operands.len() == MAX_NAMES => {
+                Err(Mistake::new(format!("a statement names at most {MAX_NAMES} arrays, numbers and functions"), span))
             }
             None => {
                 operands.push(Operand { name: name.into(), span: span.clone(), role });
@@ -320,7 +332,7 @@ impl<'a> Parser<'a> {
                 let args = self.list("]", |parser| parser.binary(0))?;
                 (Kind::Element(self.operand(name, &span, Role::Array(args.len()))?), args)
             }
-            Token::Name(name) if self.index_names.contains(name) => (Kind::Index(self.index(name, &span)), Vec::new()),
+            Token::Name(name) if self.index_names.contains(name) => (Kind::Index(self.index(name, &span)?), Vec::new()),
             Token::Name(name) if self.is_in_range => (Kind::Size(self.operand(name, &span, Role::Size)?), Vec::new()),
             Token::Name(name) => (Kind::Element(self.operand(name, &span, Role::Array(0))?), Vec::new()),
             _ => {
@@ -331,12 +343,18 @@ impl<'a> Parser<'a> {
         Ok(self.push(kind, args, span.start))
     }
 
-    fn index(&mut self, name: &str, span: &Span) -> usize {
+    fn index(&mut self, name: &str, span: &Span) -> Parsed<IndexId> {
         let indices = &mut self.statement.indices;
-        indices.iter().position(|index| index.name == name).unwrap_or_else(|| {
-            indices.push(Index { name: name.into(), span: span.clone(), range: None, is_free: false });
-            indices.len() - 1
-        })
+        match indices.iter().position(|index| index.name == name) {
+            Some(known) => Ok(known),
+            None if indices.len() == MAX_INDICES => {
+                Err(Mistake::new(format!("a statement has at most {MAX_INDICES} indices"), span))
+            }
+            None => {
+                indices.push(Index { name: name.into(), span: span.clone(), range: None, is_free: false });
+                Ok(indices.len() - 1)
+            }
+        }
     }
 }
 

@@ -2,9 +2,6 @@
 
 use crate::{ExprId, IndexId, Kind, Mistake, Mode, Reducer, Statement};
 
-/// The most indices in a statement, and the greatest rank of an array in it.
-const MAX_INDICES: usize = 32;
-
 /// Sums each term of `root` over the indices that are in it, outside any reducer, and not on the left.
 pub fn sum_terms(statement: &mut Statement, root: ExprId) {
     let mut pending = vec![root];
@@ -33,9 +30,6 @@ fn own_indices(statement: &Statement, root: ExprId, bound: &[IndexId]) -> Vec<In
 }
 
 pub fn resolve(statement: &mut Statement) -> Result<(), Mistake> {
-    if let Some(index) = statement.indices.get(MAX_INDICES) {
-        return Err(Mistake::new(format!("a statement has at most {MAX_INDICES} indices"), &index.span));
-    }
     check_boundaries(statement)?;
     check_left(statement)?;
     check_ranges(statement)?;

@@ -1,1 +1,5 @@
-//! Run-time expressions.
+//! Run-time expressions, the listing of machine code, and the three parsers under random input.
+
+mod disassembly;
+mod fuzzing;
+mod mutation;

@@ -9,16 +9,22 @@ use super::lex::{Kind, Token, syntax_error, tokens};
 use crate::names::Variable;
 use crate::typing::result_types;
 use crate::{
-    Access, Array, Builder, Callee, Data, Effects, Error, Function, FunctionId, FunctionRef, Host, Literal, Location,
-    MAX_NESTING, Module, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value, Values,
-    packed, verify,
+    Access, Array, Builder, Callee, Data, Effects, Error, ErrorKind, Function, FunctionId, FunctionRef, Host, Literal,
+    Location, MAX_NESTING, Module, Op, Overflow, Region, Result, Scalar, ScalarOp, Signature, Source, Type, Value,
+    Values, packed, verify,
 };
+
+/// Tokens take many times the memory of their text.
+const MAX_TEXT_MIB: usize = 64;
 
 /// Reads and verifies IR text. Host functions come back without their code.
 impl FromStr for Module {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Module> {
+        if text.len() > MAX_TEXT_MIB << 20 {
+            return Err(Error::new(ErrorKind::Parse, format!("IR text can be at most {MAX_TEXT_MIB} MiB long")));
+        }
         let tokens = tokens(text)?;
         let mut parser =
             Parser { tokens: &tokens, next: 0, depth: 0, callees: HashMap::new(), values: HashMap::new(), file: None };
