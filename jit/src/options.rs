@@ -99,6 +99,11 @@ impl Options {
         Options { is_strict, ..self }
     }
 
+    /// What [`math`](Self::math) chose.
+    pub fn chosen_math(self) -> Math {
+        self.math
+    }
+
     pub(crate) fn chosen_vectors(self) -> Result<Vectors> {
         let vectors = match (self.vectors, std::env::var_os("OVERDUB_VECTORS").filter(|name| !name.is_empty())) {
             (Some(vectors), _) => vectors,

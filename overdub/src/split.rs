@@ -29,7 +29,6 @@ impl<S: Signature> Program<S> {
 pub struct Halves<S = Untyped> {
     pub(crate) split: Arc<Split>,
     /// Its signature is checked when the halves are compiled.
-    #[cfg_attr(not(feature = "jit"), allow(dead_code))]
     pub(crate) whole: Program<S>,
 }
 

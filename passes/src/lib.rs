@@ -19,6 +19,8 @@ mod specialise;
 mod split;
 
 pub use buffers::RemoveBuffers;
+#[doc(hidden)]
+pub use buffers::frame_buffers;
 pub use common_subexpressions::CommonSubexpressions;
 pub use fast_math::FastMath;
 pub use fold::{Fold, Unroll};

@@ -39,6 +39,8 @@ pub enum Intrinsic {
     /// The value of the lane whose number differs by this mask.
     Shuffle(u32),
     Barrier,
+    /// With no check of the divisor.
+    Divide,
     /// The address of new shared memory of this many bytes.
     Shared(u64),
     /// The same, of the thread's own memory.
@@ -66,7 +68,7 @@ impl Intrinsic {
         match self {
             Self::Status | Self::Reinterpret => Effects::empty(),
             // As reads, these can't be moved into a callback.
-            Self::Param(_) | Self::Special(_) | Self::Load(_) | Self::Position => Effects::READ,
+            Self::Param(_) | Self::Special(_) | Self::Load(_) | Self::Position | Self::Divide => Effects::READ,
             Self::Log => Effects::WRITE | Effects::IO,
             _ => Effects::WRITE,
         }

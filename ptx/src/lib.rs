@@ -17,6 +17,6 @@ mod threads;
 
 pub use emit::{Kernel, Ptx, Unit};
 pub use intrinsic::Space;
-pub use prepare::prepare;
+pub use prepare::{logs_only_words, prepare};
 pub use program::{GpuLoop, GpuProgram};
 pub use threads::{BLOCK, Threads, WARP};

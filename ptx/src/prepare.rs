@@ -1,16 +1,16 @@
 //! What happens to a module before kernels are made of it: refusals, slicing of IO, and optimisation.
 
-use overdub_ir::{Callee, Error, ErrorKind, FunctionId, Math, Module, Op, Pass, Result, Type, math, remove_dead_code};
+use overdub_ir::{Callee, Error, ErrorKind, FunctionId, HostCall, Math, Module, Op, Pass, Result, Type, math, remove_dead_code};
 use overdub_passes::{
-    CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, SplitMode, Unroll, slice_io,
+    CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Split, Unroll,
 };
 
 use crate::intrinsic::Intrinsic;
 use crate::lower;
 
-/// The module with no math op and no call of the host, and, if it `defers_io`, the callback that takes its log.
-pub fn prepare(module: &Module, math: Math, defers_io: bool) -> Result<(Module, Option<Module>)> {
-    let (mut module, callback) = if defers_io { without_io(module)? } else { (module.clone(), None) };
+/// The module with no math op and no call of the host. With a `split` of it, that is its function half, which logs.
+pub fn prepare(whole: &Module, math: Math, split: Option<&Split>) -> Result<Module> {
+    let mut module = split.map_or_else(|| Ok(whole.clone()), |split| logging(whole, split))?;
     module = run(&module, &[&Fold, &MergeBranches, &Inline, &Unroll])?.rooted_at(FunctionId::ENTRY);
     refuse(&module, math)?;
     module = run(&module, &[&RemoveTemporaries, &CommonSubexpressions, &Hoist])?;
@@ -18,28 +18,26 @@ pub fn prepare(module: &Module, math: Math, defers_io: bool) -> Result<(Module, 
     if math == Math::Fast {
         module = run(&module, &[&FastMath])?;
     }
-    Ok((run(&lower::remainders(&math::expand(&module, math)), &[&Fold, &CommonSubexpressions])?, callback))
+    run(&lower::remainders(&math::expand(&module, math)), &[&Fold, &CommonSubexpressions])
 }
 
 fn run(module: &Module, passes: &[&dyn Pass]) -> Result<Module> {
     passes.iter().try_fold(module.clone(), |module, pass| Ok(remove_dead_code(&pass.run(&module)?)))
 }
 
-fn without_io(module: &Module) -> Result<(Module, Option<Module>)> {
-    // A string can't be made on the device, but the callback can often make it instead.
-    for mode in [SplitMode::Capture, SplitMode::Recompute] {
-        let split = slice_io(module, mode)?;
-        let has_only_words = split.callback().entry().signature().params.len() == 1;
-        if has_only_words && split.host_calls().iter().all(|call| Intrinsic::of(call.host()).is_some()) {
-            return Ok((lower::log(split.function()), Some(split.callback().clone())));
-        }
+/// Whether the log of a split is all words, with no Rust values beside them.
+pub fn logs_only_words(split: &Split) -> bool {
+    split.callback().entry().signature().params.len() == 1
+}
+
+fn logging(whole: &Module, split: &Split) -> Result<Module> {
+    if logs_only_words(split) {
+        return Ok(lower::log(split.function()));
     }
-    let is_to_blame = |call: &overdub_ir::HostCall| !call.host().only_does_io() && Intrinsic::of(call.host()).is_none();
-    let calls = module.host_calls();
-    Err(calls.iter().find(|call| is_to_blame(call)).or(calls.first()).map_or_else(
-        || refusal("its IO needs a Rust value".into(), "print numbers and slices"),
-        |call| host_call(call.host()).at(call.location()),
-    ))
+    let takes_host_value = |call: &HostCall| call.host().signature().params.iter().any(holds_host_value);
+    let help = "print numbers and slices, or have the callback make the value with `SplitMode::Recompute`";
+    let call = whole.host_calls().into_iter().find(|call| call.host().only_does_io() && takes_host_value(call));
+    Err(refusal("its IO needs a value that lives on the host".into(), help).at(call.as_ref().and_then(HostCall::location)))
 }
 
 fn refusal(reason: String, help: impl Into<String>) -> Error {
@@ -53,7 +51,7 @@ fn host_call(host: &overdub_ir::Host) -> Error {
         return refusal(format!("`{name}` is not annotated, so it runs on the host"), help);
     }
     let help = match host.signature().params.iter().any(|param| matches!(param, Type::Host(_))) {
-        false if host.only_does_io() => "move it into a callback with `slice_io`, or remove it",
+        false if host.only_does_io() => "move it into a callback with `slice_io` or `split_io`, or remove it",
         false if host.only_fails() => "put only numbers in the message",
         _ => "do this in the caller, and pass numbers in and out",
     };

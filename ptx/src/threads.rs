@@ -26,7 +26,12 @@ impl<'ir> Threads<'ir> {
     pub fn param(&self, ty: impl Into<Type>) -> Expr<'ir> {
         let ty = ty.into();
         let first = self.words.replace(self.words.get() + leaves(&ty).len());
-        Intrinsic::Param(first).value(self.ir, &[], ty)
+        self.param_at(first, ty)
+    }
+
+    /// The parameter at a word, for a caller that counts them itself. It may be asked for again.
+    pub fn param_at(&self, word: usize, ty: Type) -> Expr<'ir> {
+        Intrinsic::Param(word).value(self.ir, &[], ty)
     }
 
     pub fn words(&self) -> usize {
@@ -72,6 +77,11 @@ impl<'ir> Threads<'ir> {
     /// Of a number of 32 or 64 bits, in global memory.
     pub fn atomic_add(&self, address: Expr<'_>, value: Expr<'_>) -> Expr<'ir> {
         Intrinsic::AtomicAdd.value(self.ir, &[address.id(), value.id()], self.ir.ty(value.id()))
+    }
+
+    /// Of `u64`s, by a divisor that is known not to be zero.
+    pub fn divide(&self, dividend: Expr<'_>, divisor: Expr<'_>) -> Expr<'ir> {
+        Intrinsic::Divide.value(self.ir, &[dividend.id(), divisor.id()], Scalar::U64)
     }
 
     pub fn barrier(&self) {

@@ -7,14 +7,13 @@ use overdub_ir::{self as ir, Builder, Expr, FunctionId, FunctionRef, Module, Op,
 
 use super::kernel::Step;
 use super::{Access, AffineId, Kernel, Levels, Term, TermId, Var};
-use crate::graph::Function;
+use crate::graph::{Function, Located};
 
 pub(super) struct Emitter<'a> {
     pub ir: &'a Builder,
     kernel: &'a Kernel,
     levels: &'a Levels,
-    module: &'a mut Module,
-    imported: HashMap<*const Module, FunctionRef>,
+    applier: &'a mut Applier,
     views: Vec<Expr<'a>>,
     arguments: Vec<Expr<'a>>,
     ranges: Vec<[Expr<'a>; 2]>,
@@ -33,7 +32,7 @@ impl Kernel {
         let numbers = self.body.outer.len() + self.body.limits.len() + self.affines.len() + coefficients;
         let params =
             views.chain(self.arguments.iter().map(|&ty| ty.into())).chain(std::iter::repeat_n(Type::INDEX, numbers));
-        let (ir, mut module) = (Builder::new("kernel", params), Module::new(Builder::new("kernel", []).finish([])));
+        let (ir, mut applier) = (Builder::new("kernel", params), Applier::default());
         let mut params = ir.params().into_iter();
         let mut next = || ir.value(params.next().expect("the parameters were counted"));
         let views = self.buffers.iter().map(|_| next()).collect();
@@ -52,8 +51,7 @@ impl Kernel {
             ir: &ir,
             kernel: self,
             levels: &Levels::of(&self.body, |affine| self.affines[affine].iter().map(|term| term.0).collect()),
-            module: &mut module,
-            imported: HashMap::new(),
+            applier: &mut applier,
             views,
             arguments,
             ranges,
@@ -64,8 +62,7 @@ impl Kernel {
         emitter.terms_at(None);
         emitter.loops(&self.body.outer, Values::new(), &|emitter, _| emitter.stores());
         drop(emitter);
-        module.replace(FunctionId::ENTRY, ir.finish([]));
-        module
+        applier.finish(ir)
     }
 }
 
@@ -136,11 +133,8 @@ impl<'a> Emitter<'a> {
             Term::Position(affine) => self.affine(*affine).cast(Scalar::I64),
             Term::Load(access, _) => self.views[access.buffer].load(self.address(access)),
             Term::Apply(function, args, location) => {
-                let args = &args[..args.len() - usize::from(function.has_effects())];
-                self.ir.set_location(location.as_ref().map(|located| &located.0));
-                let result = self.apply(function, args.iter().map(|&arg| self.value(arg).id()).collect());
-                self.ir.set_location(None);
-                result
+                let args = args.iter().map(|&arg| self.value(arg).id()).collect();
+                self.applier.apply(self.ir, function, args, location)
             }
             Term::Reduce(reduction) => self.reduce(reduction),
             &Term::Row { var, value, buffer } => {
@@ -156,10 +150,26 @@ impl<'a> Emitter<'a> {
     pub fn innermost_counter(&self) -> Expr<'a> {
         self.counters.last().expect("a loop is open").1
     }
+}
 
-    fn apply(&mut self, function: &Function, args: Values) -> Expr<'a> {
-        let ir = self.ir;
-        match function {
+/// Emits functions of elements, and gathers the callees of a kernel.
+pub struct Applier {
+    module: Module,
+    imported: HashMap<*const Module, FunctionRef>,
+}
+
+impl Default for Applier {
+    fn default() -> Applier {
+        Applier { module: Module::new(Builder::new("kernel", []).finish([])), imported: HashMap::new() }
+    }
+}
+
+impl Applier {
+    /// `args` are those of a [`Term::Apply`].
+    pub fn apply<'a>(&mut self, ir: &'a Builder, function: &Function, mut args: Values, at: &Option<Located>) -> Expr<'a> {
+        args.truncate(args.len() - usize::from(function.has_effects()));
+        ir.set_location(at.as_ref().map(|located| &located.0));
+        let result = match function {
             Function::Scalar(op) => ir.emit(op.with(&args).expect("the graph checked the arguments")),
             Function::Cast(to) if to.is_float() && matches!(ir.scalar(args[0]), Some(Scalar::Bool | Scalar::Char)) => {
                 ir.value(args[0]).cast(Scalar::U32).cast(*to)
@@ -171,7 +181,14 @@ impl<'a> Emitter<'a> {
                 ir.value(ir.call(callee.clone(), args)[0])
             }
             Function::CheckIndex(message) => checked_index(ir.value(args[0]), args[1], message),
-        }
+        };
+        ir.set_location(None);
+        result
+    }
+
+    pub fn finish(mut self, kernel: Builder) -> Module {
+        self.module.replace(FunctionId::ENTRY, kernel.finish([]));
+        self.module
     }
 }
 

@@ -11,8 +11,10 @@ use std::collections::HashMap;
 use overdub_ir::{Literal, Scalar};
 use smallvec::SmallVec;
 
+pub use self::emit::Applier;
 pub use self::kernel::{Call, Kernel};
 pub use self::levels::Levels;
+pub use self::reduction::{combine, identity};
 use crate::graph::{Function, Located};
 use crate::{Affine, Reducer};
 

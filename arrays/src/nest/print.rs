@@ -12,15 +12,16 @@ struct Printer<'a> {
     names: &'a [String],
     /// The variables in the order of their loops, which numbers them.
     vars: Vec<Var>,
+    has_stripes: bool,
 }
 
 impl Nest {
     /// `names` are those of the buffers.
-    pub fn print(&self, names: &[String], out: &mut impl Write) -> fmt::Result {
+    pub fn print(&self, names: &[String], has_stripes: bool, out: &mut impl Write) -> fmt::Result {
         let levels = self.levels();
         let inner = levels.live.iter().flat_map(|&id| self.body.terms[id].0.loops());
         let printer =
-            Printer { nest: self, names, vars: self.body.outer.iter().chain(inner).copied().collect(), levels };
+            Printer { nest: self, names, vars: self.body.outer.iter().chain(inner).copied().collect(), levels, has_stripes };
         printer.terms_at(None, 1, out)?;
         let depth = printer.loops(&self.body.outer, 1, out)?;
         for store in &self.body.stores {
@@ -100,7 +101,7 @@ impl Printer<'_> {
                 Term::Reduce(reduction) => {
                     let ty = self.nest.body.terms[reduction.value].1;
                     let how =
-                        if reduction.is_striped(ty) { format!(" in {} stripes", stripes(ty)) } else { String::new() };
+                        if self.has_stripes && reduction.is_striped(ty) { format!(" in {} stripes", stripes(ty)) } else { String::new() };
                     line(out, depth, format_args!("{} = {}{how}", self.operand(id), reduction.reducer.name()))?;
                     let depth = self.loops(&reduction.vars, depth + 1, out)?;
                     line(out, depth, format_args!("of {}", self.operand(reduction.value)))?;

@@ -14,7 +14,7 @@ pub fn stripes(ty: Scalar) -> usize {
     if ty.bytes() == 8 { 16 } else { 32 }
 }
 
-fn identity(reducer: Reducer, ty: Scalar) -> Literal {
+pub fn identity(reducer: Reducer, ty: Scalar) -> Literal {
     match reducer {
         Reducer::Product | Reducer::All => Literal::from_int(ty, 1),
         Reducer::Min | Reducer::ArgMin => Literal::from_float(ty, f64::INFINITY),
@@ -40,7 +40,7 @@ fn beats<'a>(reducer: Reducer, new: Expr<'a>, old: Expr<'a>) -> Expr<'a> {
 }
 
 /// Takes `new` into `old`. Its position is the later one, unless `is_unordered`.
-fn combine<'a>(reducer: Reducer, old: &[Expr<'a>], new: &[Expr<'a>], is_unordered: bool) -> State<'a> {
+pub fn combine<'a>(reducer: Reducer, old: &[Expr<'a>], new: &[Expr<'a>], is_unordered: bool) -> State<'a> {
     let (a, b) = (old[0], new[0]);
     vec![match reducer {
         Reducer::Sum | Reducer::Mean => a + b,

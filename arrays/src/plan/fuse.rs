@@ -18,6 +18,10 @@ const MOST_USES: usize = 32;
 /// A row up to this size is still in cache when it is read again.
 const LONGEST_ROW_BYTES: usize = 256 << 10;
 
+/// Where no row can be kept, one is computed again for each of this many uses, if it costs no more than this.
+const MOST_REPEATS: usize = 3;
+const REPEATED_COST: f64 = 64.0;
+
 /// A node at some indices, in one stage.
 #[derive(Clone, PartialEq)]
 struct Use {
@@ -289,7 +293,11 @@ impl Fuser<'_> {
         if !needs_memory && !self.is_worth_storing(id, cost) {
             return self.states[id.0].uses.clone().into_iter().for_each(|at| self.expand(id, at));
         }
-        if let Some(mut row) = self.shared_row(id).filter(|_| !needs_memory) {
+        let row = self.shared_row(id).filter(|_| !needs_memory);
+        if row.is_some() && !self.memory.has_rows && state.uses.len() <= MOST_REPEATS && cost <= REPEATED_COST {
+            return state.uses.clone().into_iter().for_each(|at| self.expand(id, at));
+        }
+        if let Some(mut row) = row.filter(|_| self.memory.has_rows) {
             let len = node.shape[row.indices.len()];
             let var = self.stages[row.stage].nest(&row.indices, &[len])[0];
             row.indices.push(Affine::variable(var));

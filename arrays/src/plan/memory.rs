@@ -1,5 +1,7 @@
 //! The buffers of a plan, and where its temporaries are.
 
+use std::fmt;
+
 use overdub_ir::{Fault, Result, Scalar};
 
 use crate::graph::{ArrayOp, Buffer, Graph, NodeId};
@@ -23,6 +25,8 @@ pub struct Memory {
     pub homes: Vec<Home>,
     pub temporary_bytes: usize,
     pub row_bytes: usize,
+    /// Whether a thread may keep rows for itself.
+    pub(super) has_rows: bool,
     pub(super) names: Vec<String>,
 }
 
@@ -33,7 +37,7 @@ impl Buffer {
 }
 
 impl Memory {
-    pub(super) fn new(graph: &Graph, targets: &[usize]) -> Memory {
+    pub(super) fn new(graph: &Graph, targets: &[usize], has_rows: bool) -> Memory {
         let kind = |buffer| if targets.contains(&buffer) { "out" } else { "in" };
         let mut names: Vec<String> =
             (0..graph.buffers.len()).map(|buffer| format!("{}{buffer}", kind(buffer))).collect();
@@ -47,6 +51,7 @@ impl Memory {
             homes: vec![Home::Given; names.len()],
             temporary_bytes: 0,
             row_bytes: 0,
+            has_rows,
             names,
         }
     }
@@ -90,5 +95,13 @@ impl Memory {
             }
         }
         Ok(())
+    }
+}
+
+/// A line for each buffer that isn't given.
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut own = (0..self.buffers.len()).filter(|&buffer| self.homes[buffer] != Home::Given);
+        own.try_for_each(|own| writeln!(f, "{}: [{}; {}]", self.names[own], self.buffers[own].ty, self.buffers[own].len))
     }
 }

@@ -2,6 +2,7 @@
 
 mod costs;
 mod fuse;
+mod gpu;
 mod memory;
 mod packing;
 mod reductions;
@@ -12,6 +13,7 @@ use std::fmt;
 use overdub_ir::{Error, ErrorKind, Result, Scalar};
 use overdub_jit::Vectors;
 
+pub use self::gpu::{GpuPlan, GpuStep};
 pub use self::memory::{ALIGNMENT, Home, Memory};
 use crate::graph::{Graph, Index, NodeId, Place, Write};
 pub use crate::nest::Call;
@@ -65,11 +67,37 @@ pub struct MatMul {
     pub threads: usize,
 }
 
+impl MatMul {
+    fn describe(&self, names: &[String]) -> String {
+        let [a, b, c] = self.places.each_ref().map(|place| &names[place.buffer]);
+        format!("matrix product {c} = {a} x {b}, of shape {:?} over {} terms", self.shape, self.summed)
+    }
+}
+
 /// A step before it is scheduled.
 enum Task {
     /// The flag says whether it writes a result.
     Nest(Nest, bool),
     MatMul(MatMul),
+}
+
+/// The tasks that make each write to its target, and their memory. Without `has_rows`, no thread has any of its own.
+fn tasks(graph: &mut Graph, writes: &[(NodeId, Write)], is_in_place: bool, has_rows: bool) -> (Vec<Task>, Memory) {
+        let targets: Vec<usize> = writes.iter().map(|&(target, _)| graph.place(target).buffer).collect();
+        let mut memory = Memory::new(graph, &targets, has_rows);
+        let mut tasks = fuse::fuse(graph, writes, is_in_place, &mut memory);
+        if is_in_place && reads_what_it_wrote(&tasks, &targets) {
+            let copied = |(target, write): &(NodeId, Write)| {
+                let copy =
+                    |index: &Index| index.computed().map_or(index.clone(), |node| Index::Computed(graph.copy(node)));
+                let indices = write.indices.iter().map(copy).collect();
+                (*target, Write { indices, values: graph.copy(write.values), accumulates: write.accumulates })
+            };
+            let writes: Vec<_> = writes.iter().map(copied).collect();
+            memory = Memory::new(graph, &targets, has_rows);
+            tasks = fuse::fuse(graph, &writes, is_in_place, &mut memory);
+        }
+(tasks, memory)
 }
 
 impl Plan {
@@ -80,20 +108,7 @@ impl Plan {
         is_in_place: bool,
         scheduler: &dyn Scheduler,
     ) -> Result<Plan> {
-        let targets: Vec<usize> = writes.iter().map(|&(target, _)| graph.place(target).buffer).collect();
-        let mut memory = Memory::new(graph, &targets);
-        let mut tasks = fuse::fuse(graph, writes, is_in_place, &mut memory);
-        if is_in_place && reads_what_it_wrote(&tasks, &targets) {
-            let copied = |(target, write): &(NodeId, Write)| {
-                let copy =
-                    |index: &Index| index.computed().map_or(index.clone(), |node| Index::Computed(graph.copy(node)));
-                let indices = write.indices.iter().map(copy).collect();
-                (*target, Write { indices, values: graph.copy(write.values), accumulates: write.accumulates })
-            };
-            let writes: Vec<_> = writes.iter().map(copied).collect();
-            memory = Memory::new(graph, &targets);
-            tasks = fuse::fuse(graph, &writes, is_in_place, &mut memory);
-        }
+        let (tasks, memory) = tasks(graph, writes, is_in_place, true);
         let mut plan = Plan { steps: Vec::new(), memory };
         for task in tasks {
             match task {
@@ -238,10 +253,8 @@ fn reads_what_it_wrote(tasks: &[Task], targets: &[usize]) -> bool {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Memory { buffers, homes, names, .. } = &self.memory;
-        for buffer in (0..buffers.len()).filter(|&buffer| homes[buffer] != Home::Given) {
-            writeln!(f, "{}: [{}; {}]", names[buffer], buffers[buffer].ty, buffers[buffer].len)?;
-        }
+        let names = &self.memory.names;
+        self.memory.fmt(f)?;
         let on = |threads| match threads {
             1 => String::new(),
             usize::MAX => ", on all threads".into(),
@@ -249,20 +262,13 @@ impl fmt::Display for Plan {
         };
         for step in &self.steps {
             match step {
-                Step::MatMul(MatMul { shape, summed, places, threads, .. }) => {
-                    let [a, b, c] = places.each_ref().map(|place| &names[place.buffer]);
-                    writeln!(
-                        f,
-                        "matrix product {c} = {a} x {b}, of shape {shape:?} over {summed} terms{}",
-                        on(*threads)
-                    )?;
-                }
+                Step::MatMul(product) => writeln!(f, "{}{}", product.describe(names), on(product.threads))?,
                 Step::Loops(loops) => {
                     let Tiling { extents, tile, threads, .. } = &loops.tiling;
                     let tiles = if tile == extents { String::new() } else { format!(", in tiles of {tile:?}") };
                     let vectors = loops.vectors.map_or(String::new(), |vectors| format!(", with vectors {vectors}"));
                     writeln!(f, "loops{tiles}{vectors}{}", on(*threads))?;
-                    loops.nest.print(names, f)?;
+                    loops.nest.print(names, true, f)?;
                 }
             }
         }

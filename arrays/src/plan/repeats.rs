@@ -3,7 +3,7 @@
 //! Fusion judged them under the default order, which a schedule or the strides of a sum may have changed.
 
 use super::Memory;
-use crate::nest::{Access, Nest, Store, Term};
+use crate::nest::{Access, Levels, Nest, Store, Term, TermId};
 
 /// A term that is computed this many times for each of its values is stored.
 const FEWEST_REPEATS: f64 = 4.0;
@@ -17,6 +17,11 @@ pub fn split_off_repeated(nest: &mut Nest, memory: &mut Memory) -> Option<Nest> 
         let is_repeated = nest.evaluations(&levels, id) >= FEWEST_REPEATS * values;
         !nest.body.terms[id].0.loops().is_empty() && is_repeated && values <= 4.0 * largest
     })?;
+    Some(split_off(nest, &levels, id, memory))
+}
+
+/// Makes a term a temporary array, and returns the nest that fills it.
+pub fn split_off(nest: &mut Nest, levels: &Levels, id: TermId, memory: &mut Memory) -> Nest {
     let (mut earlier, mut vars, (term, ty)) = (nest.clone(), levels.free(id), nest.body.terms[id].clone());
     let value = match term {
         Term::Row { var, value, .. } => {
@@ -28,7 +33,7 @@ pub fn split_off_repeated(nest: &mut Nest, memory: &mut Memory) -> Option<Nest> 
     let (buffer, address) = (memory.temporary(ty, nest.volume(vars.iter().copied()) as usize), nest.row_major(&vars));
     if let Term::Row { var, .. } = term {
         let start = address.clone().plus(-address.coefficient(var), &crate::Affine::variable(var));
-        for load in levels.live {
+        for &load in &levels.live {
             if let Term::Load(Access { address: column, .. }, row) = nest.body.terms[load].0
                 && row == Some(id)
             {
@@ -41,5 +46,5 @@ pub fn split_off_repeated(nest: &mut Nest, memory: &mut Memory) -> Option<Nest> 
     }
     (earlier.body.outer, earlier.body.checks) = (vars, Vec::new());
     earlier.body.stores = vec![Store { access: earlier.new_access(buffer, address), value, accumulates: false }];
-    Some(earlier)
+    earlier
 }

@@ -4,7 +4,6 @@ mod branches;
 mod calls;
 mod control;
 mod facts;
-mod frame_buffers;
 mod kernel;
 mod lanes;
 mod launch;

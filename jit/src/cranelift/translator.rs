@@ -12,7 +12,7 @@ use smallvec::smallvec;
 use super::control::Exit;
 use super::facts::Facts;
 use super::layout::{Leaves, constant, leaves_of, machine_type};
-use super::{Linker, frame_buffers, params};
+use super::{Linker, params};
 use crate::runtime::{Context, FailureKind, FailureSite};
 
 pub(super) struct Translator<'a, 'linker, 'builder> {
@@ -54,7 +54,7 @@ pub(super) fn translate(
     let (function, failed) = (&linker.source[id], builder.create_block());
     // Larger frames would make recursion run out of stack sooner than it does natively.
     let frame_buffers =
-        if linker.reaches_recursion[id.index()] { HashMap::new() } else { frame_buffers::find(function) };
+        if linker.reaches_recursion[id.index()] { HashMap::new() } else { overdub_passes::frame_buffers(function, 8 << 10) };
     builder.set_cold_block(failed);
     let mut translator = Translator {
         linker,

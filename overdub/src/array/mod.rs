@@ -15,7 +15,7 @@
 mod engine;
 #[cfg(feature = "jit")]
 mod front;
-mod owned;
+pub(crate) mod owned;
 mod pages;
 
 #[cfg(feature = "jit")]

@@ -44,7 +44,7 @@ fn reserve<T>(elements: &mut Vec<T>, shape: &[usize]) -> Result<usize> {
 }
 
 #[inline]
-fn element_count(shape: &[usize]) -> Option<usize> {
+pub(crate) fn element_count(shape: &[usize]) -> Option<usize> {
     let product = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len));
     product.or_else(|| shape.contains(&0).then_some(0))
 }

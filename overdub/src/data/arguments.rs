@@ -35,6 +35,11 @@ pub(crate) fn invalid_value() -> Error {
 }
 
 impl<'a> Arguments<'a> {
+    #[cfg(feature = "cuda")]
+    pub(crate) fn len(&self) -> usize {
+        self.list.len()
+    }
+
     fn copy(&mut self, array: Array, role: Role<'a>) {
         self.copies.push(Copied { place: self.list.len(), array, role });
         self.list.push(false.into());

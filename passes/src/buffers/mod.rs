@@ -1,7 +1,9 @@
+mod frames;
 mod plan;
 
 use overdub_ir::{Builder, Copier, Function, Inst, Module, Op, Pass, Region, Result, Transform, Value, Values};
 
+pub use self::frames::frame_buffers;
 use self::plan::{Action, Length, Plan};
 
 /// Turns small buffers with constant indices into values, and removes buffers that are never read.

@@ -56,6 +56,31 @@ impl<'a> Session<'a> {
         Ok(address)
     }
 
+    /// [`borrow`](Self::borrow), where the lifetime can't be named.
+    ///
+    /// # Safety
+    /// The array stays borrowed until the session ends.
+    pub unsafe fn borrow_unbounded<T>(&mut self, array: &impl DevicePtr<T>) -> Result<u64> {
+        let mut short = Session::new(self.device)?;
+        // SAFETY: as the caller promises.
+        short.borrow(array).inspect(|_| unsafe { self.adopt(short) })
+    }
+
+    /// # Safety
+    /// The array stays borrowed exclusively until the session ends.
+    pub unsafe fn borrow_mut_unbounded<T>(&mut self, array: &mut impl DevicePtrMut<T>) -> Result<u64> {
+        let mut short = Session::new(self.device)?;
+        // SAFETY: as the caller promises.
+        short.borrow_mut(array).inspect(|_| unsafe { self.adopt(short) })
+    }
+
+    /// # Safety
+    /// What `short` has borrowed outlasts this session.
+    unsafe fn adopt(&mut self, mut short: Session<'_>) {
+        // SAFETY: only the lifetime changes.
+        self.borrows.extend(short.borrows.drain(..).map(|own| unsafe { std::mem::transmute::<SyncOnDrop<'_>, SyncOnDrop<'a>>(own) }));
+    }
+
     /// The address of memory that lasts for the session. It is aligned to 256.
     pub fn scratch(&mut self, bytes: u64) -> Result<u64> {
         let block = self.device.scratch(bytes.max(256))?;

@@ -83,6 +83,7 @@ impl Emitter<'_> {
                 op!(self.code, ty, "atom.global.add.{t}", format!("[{address}]"), operands[1])
             }
             Intrinsic::Shuffle(mask) => self.shuffle(&operands[0], mask),
+            Intrinsic::Divide => op!(self.code, Scalar::U64, "div.u64", operands[0], operands[1]),
             Intrinsic::Barrier => {
                 self.code.line(format_args!("bar.sync 0"));
                 return Vec::new();

@@ -93,7 +93,7 @@ impl Outliner<'_> {
             passes.run(|mut flat, totals| {
                 let mut shares = Vec::new();
                 for &(inst, count, is_spread) in inner.iter().rev() {
-                    let outer = flat / count;
+                    let outer = threads.divide(flat, count);
                     shares.push((inst, flat - outer * count, is_spread));
                     flat = outer;
                 }

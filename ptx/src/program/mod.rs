@@ -16,6 +16,7 @@ use std::collections::HashMap;
 use overdub_ir::{
     Callee, EffectTable, Effects, Function, FunctionId, Inst, Math, Memory, Module, Op, Region, Result, Uses, Value,
 };
+use overdub_passes::Split;
 
 use self::footprint::Footprint;
 #[cfg(feature = "cuda")]
@@ -33,7 +34,6 @@ const MOST_LEVELS: usize = 4;
 
 pub struct GpuProgram {
     pub(crate) module: Module,
-    pub(crate) callback: Option<Module>,
     pub(crate) ptx: Ptx,
     /// The kernel of the whole function, if it has no grid.
     pub(crate) whole: Option<Kernel>,
@@ -74,9 +74,9 @@ struct Planner<'a> {
 }
 
 impl GpuProgram {
-    /// `module` is verified. If it `defers_io`, that goes to a log.
-    pub fn new(module: &Module, math: Math, defers_io: bool) -> Result<GpuProgram> {
-        let (module, callback) = prepare(module, math, defers_io)?;
+    /// `module` is verified. With a `split` of it, what that moves goes to a log.
+    pub fn new(module: &Module, math: Math, split: Option<&Split>) -> Result<GpuProgram> {
+        let module = prepare(module, math, split)?;
         let (function, memory, effects) = (module.entry(), Memory::new(&module), EffectTable::new(&module));
         let mut planner =
             Planner { function, uses: Uses::new(function), memory, effects, math, found: Vec::new(), loops: Vec::new() };
@@ -105,24 +105,19 @@ impl GpuProgram {
             steps.insert(inst, Step { captured, kernel, grid, inner });
         }
         let (ptx, loops) = (outliner.unit.finish(), planner.loops);
-        Ok(GpuProgram { module, callback, ptx, whole, steps, fills, loops })
+        Ok(GpuProgram { module, ptx, whole, steps, fills, loops })
     }
 
     pub fn ptx(&self) -> &Ptx {
         &self.ptx
     }
 
-    pub fn name(&self) -> &str {
-        self.module.entry().name()
+    pub fn entry(&self) -> &Function {
+        self.module.entry()
     }
 
     pub fn loops(&self) -> &[GpuLoop] {
         &self.loops
-    }
-
-    /// What takes the words of the log, if IO is deferred.
-    pub fn callback(&self) -> Option<&Module> {
-        self.callback.as_ref()
     }
 }
 

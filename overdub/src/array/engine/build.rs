@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use overdub_arrays::graph::{Callee, Function, NodeId, Write};
 use overdub_arrays::notation::{self, Binding};
+use overdub_arrays::plan::GpuPlan;
 use overdub_arrays::{Affine, Graph, Plan, Schedule};
 use overdub_ir::{Error, ErrorKind, Module, Result, Scalar};
 use overdub_notation::{Mode, Role, Statement};
 
+use super::gpu::GpuJob;
 use super::layout::Layout;
 use super::node::{Applied, Input, Node, Operation, Other};
 use super::walk::{Event, walk};
@@ -23,6 +25,7 @@ pub struct Built {
     buffers: Vec<NodeId>,
     nodes: Vec<NodeId>,
     scalars: usize,
+    has_residents: bool,
     /// Those of an assignment in index notation.
     writes: Option<Vec<(NodeId, Write)>>,
     /// What the job's key has the address of.
@@ -52,7 +55,8 @@ impl Built {
         self.stack.iter().map(|&node| self.graph[node].shape.clone()).collect()
     }
 
-    pub fn plan(mut self, job: &Job<'_>) -> Result<(Plan, Prepared)> {
+    /// The shapes of the new results, and what is written to each target.
+    fn writes(&mut self, job: &Job<'_>) -> Result<(Vec<Shape>, Vec<(NodeId, Write)>)> {
         let shapes = if job.targets.is_empty() { self.shapes() } else { Vec::new() };
         let (graph, (given, values)) = (&mut self.graph, self.stack.split_at(job.targets.len()));
         given.iter().try_for_each(|&target| graph.check_target(target))?;
@@ -62,7 +66,23 @@ impl Built {
                 .map_or_else(|| graph.buffer(graph[value].ty, &shapes[place], None), |&target| Ok(target))?;
             Ok((target, graph.assignment(target, value)?))
         };
-        let writes = self.writes.map_or_else(|| values.iter().enumerate().map(write).collect::<Result<_>>(), Ok)?;
+        let writes = self.writes.take().map_or_else(|| values.iter().enumerate().map(write).collect::<Result<_>>(), Ok)?;
+        Ok((shapes, writes))
+    }
+
+    pub fn gpu_plan(mut self, job: &Job<'_>, misaligned: &[usize]) -> Result<GpuJob> {
+        let (shapes, writes) = self.writes(job)?;
+        let plan = GpuPlan::new(&mut self.graph, &writes, job.update.is_some(), misaligned);
+        let location = self.graph.location;
+        Ok(GpuJob { plan: plan.map_err(|error| error.at(&location))?, shapes, location, _kept: self.kept })
+    }
+
+    pub fn plan(mut self, job: &Job<'_>) -> Result<(Plan, Prepared)> {
+        if self.has_residents {
+            let error = Error::new(ErrorKind::Mismatch, "an array of this evaluation is on the GPU").at(&self.graph.location);
+            return Err(error.with_help("evaluate it there with `.on(&device)`, or fetch the array with `to_host`"));
+        }
+        let ((shapes, writes), graph) = (self.writes(job)?, &mut self.graph);
         let plan = Plan::new(graph, &writes, job.update.is_some(), job.scheduler.unwrap_or(&Schedule::new()));
         let plan = plan.map_err(|error| error.at(&graph.location))?;
         let prepared = Prepared::new(&plan, job, shapes, self.kept).map_err(|error| error.at(&graph.location))?;
@@ -158,6 +178,11 @@ impl Built {
             Operation::Named(name) => {
                 graph.set_name(inputs[0], name);
                 Ok(inputs[0])
+            }
+            #[cfg(feature = "cuda")]
+            Operation::Resident(resident) => {
+                self.has_residents = true;
+                graph.buffer(resident.ty, &resident.shape, None)
             }
             Operation::Strided(..) => unreachable!("it has a layout"),
             Operation::Notation(statement, others, ty) => {

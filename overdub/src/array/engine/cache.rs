@@ -76,21 +76,26 @@ impl Hasher for Unchanged {
 }
 
 /// It starts afresh when it is full, since planning again takes microseconds.
-#[derive(Default)]
-pub struct Plans {
-    entries: HashMap<u64, Entry, BuildHasherDefault<Unchanged>>,
+pub struct Plans<P = Prepared> {
+    entries: HashMap<u64, Entry<P>, BuildHasherDefault<Unchanged>>,
     words: usize,
 }
 
-type Entry = (Box<[u64]>, Rc<Prepared>);
+type Entry<P> = (Box<[u64]>, Rc<P>);
 
-impl Plans {
+impl<P> Default for Plans<P> {
+    fn default() -> Self {
+        Plans { entries: HashMap::default(), words: 0 }
+    }
+}
+
+impl<P> Plans<P> {
     #[inline]
-    pub fn get(&self, key: &Key) -> Option<Rc<Prepared>> {
+    pub fn get(&self, key: &Key) -> Option<Rc<P>> {
         self.entries.get(&key.finish()).filter(|entry| *entry.0 == *key.words).map(|entry| entry.1.clone())
     }
 
-    pub fn insert(&mut self, key: &Key, prepared: Rc<Prepared>) {
+    pub fn insert(&mut self, key: &Key, prepared: Rc<P>) {
         if self.entries.len() >= PLANS || self.words >= KEY_WORDS {
             *self = Plans::default();
         }

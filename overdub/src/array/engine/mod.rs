@@ -3,7 +3,10 @@
 mod binding;
 mod build;
 mod cache;
+#[cfg(feature = "cuda")]
+pub mod device;
 mod gemm;
+mod gpu;
 mod helpers;
 mod layout;
 pub mod node;

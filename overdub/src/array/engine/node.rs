@@ -73,6 +73,9 @@ pub enum Operation {
     Strided(Shape, SmallVec<[isize; 4]>),
     /// With the type of a new array. The inputs are the statement's arrays, and its other operands are here.
     Notation(ByAddress<Statement>, Others, Scalar),
+    /// An array on a GPU. It has no [`Layout`], so that no code for the CPU can take it for its own.
+    #[cfg(feature = "cuda")]
+    Resident(Box<super::device::Resident>),
 }
 
 #[derive(Clone)]

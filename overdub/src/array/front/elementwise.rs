@@ -21,6 +21,8 @@ macro_rules! with_arrays {
         $macro!(Lazy<'a, $element>, $($rest)*);
         $macro!(&Lazy<'a, $element>, $($rest)*);
         $macro!(&'a Array<$element>, $($rest)*);
+        #[cfg(feature = "cuda")]
+        $macro!(&'a crate::gpu::DeviceArray<$element>, $($rest)*);
     };
 }
 

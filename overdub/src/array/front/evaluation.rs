@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::{Results, Schedule, Scheduler, Several, Targets};
 use crate::array::engine::node::Input;
 use crate::array::engine::{Job, Memo};
+use crate::gpu::Ptx;
 use crate::{Jit, Options};
 
 /// Lazy arrays that are ready to be computed, giving `R`. It can be run any number of times, and from the third
@@ -76,7 +77,7 @@ impl<R, S: Scheduler> Evaluation<'_, R, S> {
     }
 
     #[inline]
-    fn job(&self) -> Job<'_> {
+    pub(super) fn job(&self) -> Job<'_> {
         Job {
             targets: self.update.as_ref().map_or(&[], |update| std::slice::from_ref(&update.0)),
             update: self.update.as_ref().map(|update| update.1),
@@ -133,6 +134,11 @@ impl<'a, R: Results, S: Scheduler> Evaluation<'a, R, S> {
     pub fn plan(&self) -> Result<Plan> {
         Plan::of(&self.job())
     }
+
+    /// The kernels that compute the results on a GPU, where no schedule applies. That needs no GPU.
+    pub fn ptx(&self) -> Result<Ptx> {
+        self.job().ptx()
+    }
 }
 
 /// An [`Evaluation`] that returns its IO as a [`Callback`]. If an element fails, the error carries the IO from before it.
@@ -140,8 +146,13 @@ impl<'a, R: Results, S: Scheduler> Evaluation<'a, R, S> {
 pub struct SlicedEvaluation<'a, R, S = Schedule>(Evaluation<'a, R, S>);
 
 fn run_deferring<R: Results>(job: Job<'_>) -> Result<(R, Callback)> {
+    gathering_io(|io| run_new(&Job { defers_io: true, ..job }, io))
+}
+
+/// Joins the IO that `run` defers. If that fails, its error carries the IO.
+pub(super) fn gathering_io<R>(run: impl FnOnce(&mut Vec<Callback>) -> Result<R>) -> Result<(R, Callback)> {
     let mut parts = Vec::new();
-    let outcome = run_new(&Job { defers_io: true, ..job }, &mut parts);
+    let outcome = run(&mut parts);
     let io = parts.into_iter().collect();
     match outcome {
         Ok(results) => Ok((results, io)),
@@ -163,6 +174,11 @@ impl<R: Results, S: Scheduler> SlicedEvaluation<'_, R, S> {
     /// The steps that [`eval`](Self::eval) takes, compiled.
     pub fn plan(&self) -> Result<Plan> {
         Plan::of(&Job { defers_io: true, ..self.0.job() })
+    }
+
+    /// [`Evaluation::ptx`], with the IO going to a log.
+    pub fn ptx(&self) -> Result<Ptx> {
+        Job { defers_io: true, ..self.0.job() }.ptx()
     }
 }
 

@@ -9,6 +9,7 @@ use super::{Evaluation, Number, Operand, Operands, Plan, Scheduler, SlicedEvalua
 use crate::array::Array;
 use crate::array::engine::Job;
 use crate::array::engine::node::{Applied, ByAddress, Input, Operation};
+use crate::gpu::Ptx;
 use crate::reflect::registry::Callee;
 use crate::{Func, Options, Program, Signature};
 
@@ -76,6 +77,11 @@ impl<S: Signature> Program<S> {
     }
 }
 
+pub(super) fn not_one_value(shape: &[usize], caller: &std::panic::Location<'_>) -> Error {
+    let error = Error::new(ErrorKind::Mismatch, format!("an array of shape {shape:?} is not one value"));
+    error.at(&crate::Location::from(caller)).with_help("reduce it first, or call `eval`")
+}
+
 /// A function that is about to be broadcast. It can't be named outside, which seals [`Operands`].
 pub struct Call(pub(super) Applied);
 
@@ -133,9 +139,7 @@ impl<'a, T: Primitive> Lazy<'a, T> {
                     room.give(&raw mut value);
                     Ok(())
                 }
-                shape => Err(Error::new(ErrorKind::Mismatch, format!("an array of shape {shape:?} is not one value"))
-                    .at(&crate::Location::from(caller))
-                    .with_help("reduce it first, or call `eval`")),
+                shape => Err(not_one_value(shape, caller)),
             })
         }?;
         Ok(value)
@@ -173,6 +177,11 @@ impl<'a, T: Primitive> Lazy<'a, T> {
         Plan::of(&self.job())
     }
 
+    /// The kernels that compute it on a GPU. That needs no GPU.
+    pub fn ptx(&self) -> Result<Ptx> {
+        self.job().ptx()
+    }
+
     /// Its evaluation, to keep and run many times.
     pub fn evaluation(&self) -> Evaluation<'a, Array<T>> {
         Evaluation::new([self.input.clone()])
@@ -202,7 +211,7 @@ impl<T: Primitive> fmt::Debug for Lazy<'_, T> {
     }
 }
 
-/// Defines methods of [`Lazy`], and the same ones of [`Array`].
+/// Defines methods of [`Lazy`], and the same ones of the arrays that own their elements.
 macro_rules! methods {
     ($kind:ident; $(
         $(#[$doc:meta])*
@@ -218,6 +227,15 @@ macro_rules! methods {
         impl<T: $kind> $crate::array::Array<T> {$(
             $(#[$doc])*
             #[inline]
+            #[track_caller]
+            pub fn $name<'a $(, $generic: $bound)?>(&'a self $(, $arg: $ty)*) -> $crate::array::Lazy<'a, $element> {
+                self.lazy().$name($($arg),*)
+            }
+        )*}
+
+        #[cfg(feature = "cuda")]
+        impl<T: $kind> $crate::gpu::DeviceArray<T> {$(
+            $(#[$doc])*
             #[track_caller]
             pub fn $name<'a $(, $generic: $bound)?>(&'a self $(, $arg: $ty)*) -> $crate::array::Lazy<'a, $element> {
                 self.lazy().$name($($arg),*)

@@ -1,5 +1,9 @@
 //! The typed face of lazy arrays. Its lifetimes are what make the engine's addresses valid.
 
+#[cfg(feature = "cuda")]
+mod device_array;
+#[cfg(feature = "cuda")]
+mod device_evaluation;
 mod elements;
 mod elementwise;
 mod evaluation;
@@ -17,6 +21,11 @@ mod views;
 
 pub use overdub_arrays::{DefaultScheduler, LoopNest, Schedule, Scheduler};
 
+#[cfg(feature = "cuda")]
+pub(crate) mod on_device {
+    pub use super::device_array::DeviceArray;
+    pub use super::device_evaluation::{DeviceEvaluation, DeviceResults, SlicedDeviceEvaluation};
+}
 pub use self::elements::{Bits, Float, Integer, Number, Signed, Truth};
 pub use self::evaluation::{Evaluation, Plan, SlicedEvaluation, together};
 pub use self::lazy::{Lazy, arange, broadcast, concatenate, lazy};

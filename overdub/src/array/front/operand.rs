@@ -60,7 +60,7 @@ macro_rules! operands {
         }
     )*};
 }
-#[cfg(feature = "ndarray")]
+#[cfg(any(feature = "ndarray", feature = "cuda"))]
 pub(super) use operands;
 
 operands! {

@@ -98,7 +98,7 @@ macro_rules! targets {
         }
     )*};
 }
-#[cfg(feature = "ndarray")]
+#[cfg(any(feature = "ndarray", feature = "cuda"))]
 pub(super) use targets;
 
 targets! {

@@ -4,12 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use overdub_ir::{Function, Op, Region, Type, Value};
 
-/// The most bytes of such buffers in one frame.
-const BUDGET: u64 = 8 * 1024;
-
-/// Each buffer that can be in the frame, with its length.
-pub fn find(function: &Function) -> HashMap<Value, u64> {
-    let mut finder = Finder { function, candidates: HashMap::new(), dropped: HashSet::new(), bytes: 0 };
+/// Each buffer that a back end can keep in the function's frame, with its length. Together they fit in `bytes`.
+pub fn frame_buffers(function: &Function, bytes: u64) -> HashMap<Value, u64> {
+    let mut finder = Finder { function, candidates: HashMap::new(), dropped: HashSet::new(), room: bytes };
     if !passes_on_views(function, function.body()) {
         finder.region(function.body(), Place { loops: 0, carries_views: false });
     }
@@ -43,7 +40,7 @@ struct Finder<'a> {
     candidates: HashMap<Value, Candidate>,
     /// The candidates that some path to here has dropped. A frame can't tell, so they may have no further use.
     dropped: HashSet<Value>,
-    bytes: u64,
+    room: u64,
 }
 
 impl Finder<'_> {
@@ -86,8 +83,8 @@ impl Finder<'_> {
     fn offer(&mut self, buffer: Value, fill: Value, len: Value, place: Place) {
         let Some(len) = self.function.literal(len).map(|len| len.bits()).filter(|&len| len > 0) else { return };
         let bytes = len.saturating_mul(self.function.ty(fill).size()).max(16);
-        if bytes <= BUDGET - self.bytes {
-            self.bytes += bytes;
+        if bytes <= self.room {
+            self.room -= bytes;
             self.candidates.insert(buffer, Candidate { len, loops: place.loops });
         }
     }
