@@ -131,7 +131,7 @@ impl<'ir> Threads<'ir> {
         &self,
         lanes: u32,
         state: Vec<Expr<'ir>>,
-        combine: &dyn Fn(&[Expr<'ir>], &[Expr<'ir>]) -> Vec<Expr<'ir>>,
+        combine: impl Fn(&[Expr<'ir>], &[Expr<'ir>]) -> Vec<Expr<'ir>>,
     ) -> Vec<Expr<'ir>> {
         let ir = self.ir;
         let butterfly = |state: Vec<Expr<'ir>>, lanes: u32| {

@@ -2,10 +2,12 @@
 //!
 //! `operators.rs` ties the interpreter's meaning to rustc's, and `memory.rs` covers the other ops.
 
+use overdub::gpu::Ptx;
 use overdub::ir::{Access, Builder, Literal, Module, Op, Overflow, Scalar, ScalarOp, Type, Value};
 use overdub::{Math, Program};
 
 use crate::support::backends::{Backends, Input};
+use crate::support::ptxas::assemble_all;
 use crate::support::values::awkward;
 
 /// Long enough for the widest kernel's blocks, its tail and its alignment step.
@@ -66,7 +68,8 @@ fn check(
     op: &dyn Fn(&[Value]) -> Op,
     fails: &dyn Fn(&[Literal]) -> bool,
     has_vector_form: bool,
-) {
+) -> Vec<Ptx> {
+    let mut kernels = Vec::new();
     let (failing, passing): (Vec<_>, Vec<_>) = rows(types).into_iter().partition(|row| fails(row));
     let passing: Vec<_> = passing.iter().cycle().take(passing.len().max(SHORTEST)).cloned().collect();
     let needs_wide_lanes = types.iter().chain([&result]).any(|ty| ty.bits() == 64);
@@ -85,11 +88,15 @@ fn check(
             rows[5 + 6 * place] = row.clone();
             assert!(backends.agree(&inputs(types, result, &rows)).results.is_err());
         }
+        let gpu = backends.gpu.expect("every op runs on the GPU");
+        assert!(gpu.grid_passes() > 0);
+        kernels.extend((!is_widened).then(|| gpu.ptx().clone()));
     }
+    kernels
 }
 
 fn check_scalar_ops(wanted: impl Fn(ScalarOp, Scalar) -> bool) {
-    let mut checked = 0;
+    let mut kernels = Vec::new();
     for &op in ScalarOp::ALL {
         let extend = |lists: Vec<Vec<Scalar>>, _| {
             lists.iter().flat_map(|list| Scalar::ALL.iter().map(|&ty| [&list[..], &[ty]].concat())).collect()
@@ -112,12 +119,12 @@ fn check_scalar_ops(wanted: impl Fn(ScalarOp, Scalar) -> bool) {
                     ScalarOp::MulHigh => result.bits() < 64,
                     _ => true,
                 };
-                check(&types, result, overflow, &|operands| op.with(operands).unwrap(), &fails, has_vector_form);
-                checked += 1;
+                kernels.extend(check(&types, result, overflow, &|operands| op.with(operands).unwrap(), &fails, has_vector_form));
             }
         }
     }
-    assert!(checked > 10);
+    assert!(kernels.len() > 10);
+    assemble_all(&kernels);
 }
 
 #[test]
@@ -147,10 +154,12 @@ fn ops_on_bools_and_chars() {
 
 #[test]
 fn casts() {
+    let mut kernels = Vec::new();
     for &from in Scalar::ALL {
         for &to in Scalar::ALL.iter().filter(|&&to| from.casts_to(to)) {
             let has_vector_form = to != Scalar::Char || matches!(from, Scalar::U8 | Scalar::Char);
-            check(&[from], to, Overflow::Wrap, &|operands| Op::Cast(operands[0], to), &|_| false, has_vector_form);
+            kernels.extend(check(&[from], to, Overflow::Wrap, &|operands| Op::Cast(operands[0], to), &|_| false, has_vector_form));
         }
     }
+    assemble_all(&kernels);
 }

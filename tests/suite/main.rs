@@ -8,6 +8,7 @@ mod examples;
 mod expressions;
 mod failures;
 mod generated;
+mod gpu;
 mod gradients;
 mod graphs;
 mod handles;

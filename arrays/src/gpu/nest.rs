@@ -111,7 +111,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn is_calm(&self, id: TermId) -> bool {
-        !is_heavy(&self.nest.body.terms[id].0) && !(self.is_guarded && needs_guard(&self.nest.body.terms[id]))
+        !(is_heavy(&self.nest.body.terms[id].0) || self.is_guarded && needs_guard(&self.nest.body.terms[id]))
     }
 
     /// Whether the loops that the term is in have begun.
@@ -247,7 +247,7 @@ impl<'a> Emitter<'a> {
         let state = match team {
             Some(team) => {
                 let parts = self.share(&reduction.vars, team, initial, sink);
-                self.params.threads.all_reduce(self.mapping.lanes, self.exprs(&parts), &|a, b| combine(reducer, a, b, true))
+                self.params.threads.all_reduce(self.mapping.lanes, self.exprs(&parts), |a, b| combine(reducer, a, b, true))
             }
             None => {
                 let state = self.loops(&reduction.vars, initial, sink);

@@ -168,7 +168,7 @@ impl<'a, 'ir> Passes<'a, 'ir> {
         let identities: Values = totals.iter().map(|total| ir.emit_literal(total.identity()).id()).collect();
         let parts = threads.strided([start, end, step], Some(first.like(0)), &identities, body);
         if !totals.is_empty() {
-            let parts = threads.all_reduce(WARP, parts.iter().map(|&part| ir.value(part)).collect(), &|a, b| {
+            let parts = threads.all_reduce(WARP, parts.iter().map(|&part| ir.value(part)).collect(), |a, b| {
                 let add = |place: usize| totals[place].op.with(&[a[place].id(), b[place].id()]).expect("a total's op takes two");
                 (0..totals.len()).map(|place| ir.emit(add(place))).collect()
             });

@@ -4,12 +4,15 @@ use std::fmt::Debug;
 
 use fastrand::Rng;
 use overdub::array::{LoopNest, Signed, concatenate, keep, together};
+use overdub::gpu::DeviceArray;
 use overdub::prelude::*;
 
 use super::naive::{Naive, number};
 use super::{in_pool, random_schedule, seeds};
 
 /// Each on either side of a threshold of the planner or of a vector's length.
+use crate::support::gpu::device;
+
 const LENGTHS: [usize; 14] = [0, 1, 1, 2, 2, 3, 3, 5, 8, 9, 17, 33, 70, 300];
 const MOST_ELEMENTS: usize = 12_000;
 
@@ -234,6 +237,8 @@ fn check<T: Signed + PartialEq + Debug>(seed: u64, numbers: &[i64], storage: &[T
         "seed {seed}\n{}",
         both.plan().unwrap()
     );
+    let both_on_gpu = together((&last.lazy, &other.lazy)).on(device());
+    assert_eq!(both_on_gpu.eval().unwrap(), (last.naive.typed(), other.naive.typed()), "seed {seed}, on the GPU");
 
     let mut reversed = Array::<T>::zeros(Vec::from_iter(last.naive.shape.iter().rev().copied())).unwrap();
     last.lazy.eval_into(reversed.view_mut().transpose()).unwrap();
@@ -248,6 +253,11 @@ fn check<T: Signed + PartialEq + Debug>(seed: u64, numbers: &[i64], storage: &[T
     update.eval().unwrap();
     drop(update);
     assert_eq!(updated, made[place].naive.typed(), "seed {seed}, in place\n{plan}");
+
+    let mut updated = DeviceArray::new(device(), &first.naive.typed::<T>()).unwrap();
+    let new = |old| generator.grown(Pair { lazy: old, naive: first.naive.clone() }, seed)[place].lazy.clone();
+    updated.update(new).on(device()).eval().unwrap();
+    assert_eq!(updated.to_host().unwrap(), made[place].naive.typed(), "seed {seed}, in place on the GPU");
 }
 
 #[test]

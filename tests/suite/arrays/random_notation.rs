@@ -8,6 +8,8 @@ use overdub::array::{LoopNest, Notation, Number};
 use super::naive::{Naive, indices};
 use super::{in_pool, random_schedule, seeds};
 
+use crate::support::gpu::device;
+
 const NAMES: [&str; 5] = ["i", "j", "k", "p", "q"];
 
 struct Subscript {
@@ -195,19 +197,24 @@ fn check<T: Number + PartialEq + Debug>(seed: u64) {
     }
 
     let notation: Notation = text.parse().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-    let (typed, mut target): (Vec<_>, _) = (arrays.iter().map(Naive::typed::<T>).collect(), arrays[0].typed::<T>());
+    let typed: Vec<_> = arrays.iter().map(Naive::typed::<T>).collect();
     let read = text[if mode == ":=" { 2 } else { 0 }..].to_owned();
     let is_bound = |place: &usize| read.contains(&format!("a{place}[")) && (*place > 0 || mode == ":=");
     let bindings = (0..typed.len())
         .filter(is_bound)
         .fold(notation.bind(), |bindings, place| bindings.array(&format!("a{place}"), &typed[place]));
     let scheduler = |nest: &LoopNest| random_schedule(&mut Rng::with_seed(seed), nest.shape().len());
-    let outcome = match mode {
-        ":=" => bindings.lazy::<T>().and_then(|lazy| lazy.eval_with(scheduler)).map(|result| target = result),
-        _ => bindings.assign(&mut target).and_then(|update| update.eval_with(scheduler)),
-    };
-    outcome.unwrap_or_else(|error| panic!("seed {seed}: {text}\n{error}"));
-    assert!(target == expected.typed(), "seed {seed}: {text}");
+    for is_on_gpu in [false, true] {
+        let (bindings, mut target) = (bindings.clone(), arrays[0].typed::<T>());
+        let outcome = match (mode, is_on_gpu) {
+            (":=", false) => bindings.lazy::<T>().and_then(|lazy| lazy.eval_with(scheduler)).map(|new| target = new),
+            (":=", true) => bindings.lazy::<T>().and_then(|lazy| lazy.on(device()).eval()).map(|new| target = new),
+            (_, false) => bindings.assign(&mut target).and_then(|update| update.eval_with(scheduler)),
+            (_, true) => bindings.assign(&mut target).and_then(|update| update.on(device()).eval()),
+        };
+        outcome.unwrap_or_else(|error| panic!("seed {seed}, GPU {is_on_gpu}: {text}\n{error}"));
+        assert!(target == expected.typed(), "seed {seed}, GPU {is_on_gpu}: {text}");
+    }
 }
 
 #[test]

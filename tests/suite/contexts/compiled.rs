@@ -7,12 +7,15 @@ use overdub::prelude::*;
 use overdub::{Math, Options};
 
 use super::{Log, SinToCos, refusal, wave};
+use crate::support::gpu::device;
 use crate::support::native::catch;
 
 #[test]
 fn a_replacement_with_state_is_a_host_call_when_compiled() {
     let compiled =
         reflect(wave).unwrap().under::<SinToCos>().unwrap().jit_with(Options::new().math(Math::Std)).unwrap();
+    let error = reflect(wave).unwrap().under::<SinToCos>().unwrap().ptx().unwrap_err();
+    assert!(error.message().starts_with("this can't run on the GPU") && error.location().is_some(), "{error}");
     let mut context = SinToCos::default();
     assert_eq!((context.run(|| compiled.call(0.5)).unwrap(), context.calls), (2.0 * 0.5_f64.cos(), 1));
     assert_eq!(
@@ -62,6 +65,9 @@ fn the_whole_chain_runs_transformed_compiled_and_cached() {
     let compiled = reflect(decay).unwrap().under::<Tuned>().unwrap().jit().unwrap();
     compiled.call(&[0.0; 100], &mut y).unwrap();
     assert_eq!((y, compiled.loops()[0].vector_passes()), ([0.25; 100], 100));
+    let on_gpu = reflect(decay).unwrap().under::<Tuned>().unwrap().cuda(device()).unwrap();
+    on_gpu.call(&[-1.0; 100], &mut y).unwrap();
+    assert_eq!((y, on_gpu.loops()[0].grid_passes()), ([0.625; 100], 100));
 
     decay(&x, &mut y);
     assert_eq!(y[0], (-1.0_f64).exp() / 2.0);

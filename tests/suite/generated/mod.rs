@@ -39,6 +39,7 @@ struct Tally {
     succeeded: AtomicU64,
     failed: AtomicU64,
     printed: AtomicU64,
+    in_a_grid: AtomicU64,
 }
 
 fn check(seed: u64, tally: &Tally) {
@@ -68,6 +69,7 @@ fn check(seed: u64, tally: &Tally) {
         (&tally.reduced_in_vectors, is_vectorised && reduces),
         (&tally.ringed_in_vectors, is_vectorised && has_ring),
         (&tally.nested_in_vectors, is_vectorised && compiled.loops().iter().any(is_in_lanes)),
+        (&tally.in_a_grid, everywhere.backends.gpu.as_ref().expect("it needs no host").grid_passes() > 0),
         (&tally.succeeded, outcomes.iter().any(|outcome| outcome.results.is_ok())),
         (&tally.failed, outcomes.iter().any(|outcome| outcome.results.is_err())),
         (&tally.printed, outcomes.iter().any(|outcome| !outcome.printed.is_empty())),
@@ -109,6 +111,7 @@ fn random_programs_agree_everywhere() {
         (tally.succeeded, 2),
         (tally.failed, 10),
         (tally.printed, 25),
+        (tally.in_a_grid, 8),
     ];
     assert!(count < 100 || shares.into_iter().all(|(reached, one_in)| reached.into_inner() * one_in >= count));
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use overdub::ir::{Argument, Datum, Literal, Output, Primitive, Scalar};
 use overdub::{Interpreter, Jit, Math, Options, Program, Result, Signature, Untyped, Vectors};
 
+use super::gpu::OnGpu;
 use super::guarded::{Edge, Guarded};
 use super::values::{assorted, canonical};
 
@@ -90,6 +91,8 @@ pub struct Backends {
     program: Program,
     interpreter: Interpreter,
     pub compiled: Vec<(Vectors, Jit)>,
+    /// Unless the program needs the host.
+    pub gpu: Option<OnGpu>,
 }
 
 impl Backends {
@@ -110,6 +113,7 @@ impl Backends {
         Backends {
             interpreter: program.interpret().unwrap().math(math),
             compiled: widths.iter().map(compile).collect(),
+            gpu: OnGpu::new(&program, math),
             program,
         }
     }
@@ -129,6 +133,7 @@ impl Backends {
                 );
             }
         }
+        self.gpu.iter().for_each(|gpu| gpu.agrees(inputs, &expected));
         expected
     }
 

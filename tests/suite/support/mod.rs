@@ -2,8 +2,10 @@
 
 pub mod allocations;
 pub mod backends;
+pub mod gpu;
 pub mod guarded;
 pub mod native;
+pub mod ptxas;
 pub mod shapes;
 pub mod typed;
 pub mod values;

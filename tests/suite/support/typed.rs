@@ -1,9 +1,11 @@
 //! Compares a function with its native self through the typed handles, for arguments of any type.
 
+use overdub::gpu::Cuda;
 use overdub::ir::Output;
 use overdub::{Error, Func, Interpreter, Jit, Math, Options, Program, Signature};
 
 use super::backends::widths;
+use super::gpu::{device, unless_hosted};
 use super::native::EXACT_PASSES;
 
 /// A program on the interpreter, also after each pass, and compiled at each vector width.
@@ -11,6 +13,8 @@ pub struct Handles<S> {
     pub program: Program<S>,
     pub interpreted: Vec<(String, Interpreter<S>)>,
     pub compiled: Vec<(String, Jit<S>)>,
+    /// Empty if the function needs the host, or std's math.
+    pub on_gpu: Vec<(&'static str, Cuda<S>)>,
 }
 
 impl<S: Signature> Handles<S> {
@@ -26,6 +30,7 @@ impl<S: Signature> Handles<S> {
                 .map(|(name, program)| (name, program.interpret().unwrap().math(Math::Std)))
                 .collect(),
             compiled: widths().iter().map(compile).collect(),
+            on_gpu: unless_hosted(&program, program.cuda_with(device(), Math::Std)).map(|own| ("on the GPU", own)).into_iter().collect(),
             program,
         }
     }
@@ -74,6 +79,10 @@ macro_rules! same {
             }
             compare!(handles.interpreted);
             compare!(handles.compiled);
+            // After a failure in a grid, what is written is unspecified.
+            if place.is_none() || handles.on_gpu.iter().flat_map(|own| own.1.loops()).all(|own| own.obstacle().is_some()) {
+                compare!(handles.on_gpu);
+            }
             count += 1;
         }
         assert!(count > 0);

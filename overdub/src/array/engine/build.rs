@@ -18,6 +18,8 @@ use super::{Job, Prepared};
 use crate::array::owned::Shape;
 use crate::reflect::registry::module_of;
 
+type Writes = Vec<(NodeId, Write)>;
+
 #[derive(Default)]
 pub struct Built {
     graph: Graph,
@@ -27,7 +29,7 @@ pub struct Built {
     scalars: usize,
     has_residents: bool,
     /// Those of an assignment in index notation.
-    writes: Option<Vec<(NodeId, Write)>>,
+    writes: Option<Writes>,
     /// What the job's key has the address of.
     kept: Vec<Arc<dyn Any + Send + Sync>>,
     callees: Vec<(Arc<Module>, Callee)>,
@@ -56,7 +58,7 @@ impl Built {
     }
 
     /// The shapes of the new results, and what is written to each target.
-    fn writes(&mut self, job: &Job<'_>) -> Result<(Vec<Shape>, Vec<(NodeId, Write)>)> {
+    fn writes(&mut self, job: &Job<'_>) -> Result<(Vec<Shape>, Writes)> {
         let shapes = if job.targets.is_empty() { self.shapes() } else { Vec::new() };
         let (graph, (given, values)) = (&mut self.graph, self.stack.split_at(job.targets.len()));
         given.iter().try_for_each(|&target| graph.check_target(target))?;
