@@ -45,7 +45,7 @@ fn refusal(reason: String, help: impl Into<String>) -> Error {
 }
 
 fn host_call(host: &overdub_ir::Host) -> Error {
-    let name = host.name();
+    let name = host.name().rsplit("::").next().filter(|_| !host.name().contains(['<', '"'])).unwrap_or(host.name());
     if host.effects().is_all() {
         let help = format!("add #[overdub] to `{name}`, or pass its result in as an argument");
         return refusal(format!("`{name}` is not annotated, so it runs on the host"), help);

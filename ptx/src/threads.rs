@@ -113,10 +113,11 @@ impl<'ir> Threads<'ir> {
                 let next = index + step;
                 [next.lt(end).id(), next.id()].into_iter().chain(carried).collect::<Values>()
             };
+            let position = |origin: Expr<'ir>| if ir.literal(origin.id()) == Some(0_u64.into()) { index } else { origin + index };
             let stop = || [ir.emit_literal(false).id()].into_iter().chain(params.iter().copied());
             let next = match origin {
                 Some(origin) => {
-                    ir.if_else(Intrinsic::Guard.value(ir, &[(origin + index).id()], Type::BOOL), advance, stop)
+                    ir.if_else(Intrinsic::Guard.value(ir, &[position(origin).id()], Type::BOOL), advance, stop)
                 }
                 None => advance(),
             };

@@ -2,16 +2,20 @@
 
 use std::collections::HashMap;
 
-use overdub_ir::{Builder, Expr, Scalar, Value, Values};
+use overdub_ir::{Builder, Expr, Literal, Scalar, Value, Values};
 use overdub_ptx::{Space, Threads};
 
 use super::address::{Key, Params};
 use super::mapping::is_heavy;
 use super::{GpuKernel, Mapping, Word, can_fail, needs_guard};
+use crate::graph::Buffer;
 use crate::nest::{Access, AffineId, Applier, Levels, Nest, Reduction, Store, Term, TermId, Var, combine, identity};
 
 /// A pass that costs more is bound by its arithmetic, and running several at once would only take registers.
 const LIGHT_PASS: f64 = 40.0;
+
+/// Below this many elements, offsets take 32 bits, which saves a stencil half of its instructions.
+const NARROW: f64 = 1e9;
 
 /// What the innermost of some loops is for.
 #[derive(Clone, Copy)]
@@ -55,9 +59,15 @@ struct Emitter<'a> {
 }
 
 impl GpuKernel {
-    pub(crate) fn of_nest(nest: &Nest, mapping: &Mapping, misaligned: &[usize]) -> GpuKernel {
+    pub(crate) fn of_nest(nest: &Nest, mapping: &Mapping, misaligned: &[usize], buffers: &[Buffer]) -> GpuKernel {
         let (ir, levels) = (Builder::new("loops", []), &nest.levels());
-        let params = Params::new(Threads::new(&ir));
+        let accesses = nest.body.loads().map(|load| load.1).chain(nest.body.stores.iter().map(|store| &store.access));
+        let loops = levels.live.iter().map(|&id| nest.body.terms[id].0.loops()).chain([&nest.body.outer[..]]);
+        let mut sizes = accesses.map(|access| buffers[access.buffer].len as f64).chain(loops.map(|vars| nest.volume(vars.iter().copied())));
+        // A failure's position takes 64 bits.
+        let is_guarded = can_fail(nest, levels);
+        let index = if !is_guarded && sizes.all(|size| size < NARROW) { Scalar::U32 } else { Scalar::U64 };
+        let params = Params::new(Threads::new(&ir), index);
         let mut emitter = Emitter {
             ir: &ir,
             params: &params,
@@ -65,7 +75,7 @@ impl GpuKernel {
             levels,
             mapping,
             misaligned,
-            is_guarded: can_fail(nest, levels),
+            is_guarded,
             applier: Applier::default(),
             counters: vec![None; nest.extents.len()],
             values: vec![None; nest.body.terms.len()],
@@ -84,13 +94,13 @@ impl<'a> Emitter<'a> {
         let (ir, threads, lanes) = (self.ir, &self.params.threads, self.mapping.lanes);
         let (rows, rest) = self.nest.body.outer.split_at(self.mapping.spread);
         self.terms_where(|own, id| own.levels.level(id).is_none() && own.is_calm(id));
-        let [member, size] = [threads.global_thread(), threads.global_threads()].map(|own| (own / i128::from(lanes)).cast(Scalar::U64));
+        let [member, size] = [threads.global_thread(), threads.global_threads()].map(|own| (own / i128::from(lanes)).cast(self.params.index));
         if lanes == 1 {
             let sink = if rest.is_empty() { Sink::Stores } else { Sink::Loops(rest) };
             self.share(rows, Team { member, size, round: None }, Values::new(), sink);
             return self.count(rows).div_ceil(self.width(rows, sink) as u64);
         }
-        let lane = (threads.thread() % i128::from(lanes)).cast(Scalar::U64);
+        let lane = (threads.thread() % i128::from(lanes)).cast(self.params.index);
         threads.strided([member, self.total(rows, 1), size], None, &[], |row, _| {
             let team = Team { member: lane, size: lane.like(i128::from(lanes)), round: Some(row) };
             self.unflatten(rows, row, 1);
@@ -149,13 +159,13 @@ impl<'a> Emitter<'a> {
     /// The passes of `var`, in groups of `width`.
     fn extent(&self, var: Var, width: usize) -> Expr<'a> {
         let whole = self.params.number("extent", var, self.nest.extents[var] as u64);
-        self.nest.body.limits[var].map_or(whole, |limit| whole.min(self.affine(limit))) / width as i128
+        self.nest.body.limits[var].map_or(whole, |limit| whole.min(self.affine(limit, self.params.index))) / width as i128
     }
 
     /// The passes of `vars` together, with those of the last in groups of `width`.
     fn total(&self, vars: &[Var], width: usize) -> Expr<'a> {
         let extents = vars.iter().map(|&var| self.extent(var, if vars.last() == Some(&var) { width } else { 1 }));
-        extents.reduce(|total, extent| total * extent).unwrap_or_else(|| self.ir.emit_literal(1_u64))
+        extents.reduce(|total, extent| total * extent).unwrap_or_else(|| self.ir.emit_literal(Literal::from_int(self.params.index, 1)))
     }
 
     /// Sets the counters of `vars` to those of a pass of their [`total`](Self::total).
@@ -318,21 +328,22 @@ impl<'a> Emitter<'a> {
     }
 
     /// `affine` without its constant, and with the lane of a group kept apart, where the assembler can fold it.
-    fn linear(&self, id: AffineId) -> [Expr<'a>; 2] {
+    fn linear(&self, id: AffineId, ty: Scalar) -> [Expr<'a>; 2] {
         let affine = &self.nest.affines[id];
-        let first = self.params.linear(affine, |var| self.counters[var].expect("the loop is open"));
-        [first, self.group.as_ref().map_or(first.like(0), |group| self.params.step(affine, group.var) * group.lane as i128)]
+        let first = self.params.linear(affine, ty, |var| self.counters[var].expect("the loop is open"));
+        [first, self.group.as_ref().map_or(first.like(0), |group| self.params.step(affine, group.var, ty) * group.lane as i128)]
     }
 
-    fn affine(&self, id: AffineId) -> Expr<'a> {
-        let [first, lane] = self.linear(id);
-        self.params.number("constant", id, self.nest.affines[id].constant as u64) + first + lane
+    fn affine(&self, id: AffineId, ty: Scalar) -> Expr<'a> {
+        let ([first, lane], constant) = (self.linear(id, ty), Word::Number(self.nest.affines[id].constant as u64));
+        self.params.get(Key::Own("constant", id), constant, Scalar::U64).cast(ty) + first + lane
     }
 
     fn address(&self, access: &Access, ty: Scalar) -> Expr<'a> {
-        let [first, lane] = self.linear(access.address);
-        let index = access.computed.iter().fold(first, |sum, &(index, stride)| sum + self.value(index) * self.affine(stride));
-        self.params.address(access.buffer, ty, &self.nest.affines[access.address], index) + lane * i128::from(ty.bytes())
+        let (own, affine) = (self.params.index, &self.nest.affines[access.address]);
+        let add = |sum, &(index, stride): &(TermId, AffineId)| sum + self.value(index).cast(own) * self.affine(stride, own);
+        let index = access.computed.iter().fold(self.linear(access.address, own)[0], add);
+        self.params.address(access.buffer, ty, affine, index) + self.linear(access.address, Scalar::U64)[1] * i128::from(ty.bytes())
     }
 
     fn space(&self, access: &Access) -> Space {
@@ -364,7 +375,7 @@ impl<'a> Emitter<'a> {
             _ if let Some(lane) = self.group.as_ref().and_then(|group| Some(group.loaded.get(&id)?[group.lane])) => lane,
             Term::Const(literal) => self.ir.emit_literal(*literal),
             Term::Argument(place) => self.params.get(Key::Own("argument", *place), Word::Argument(*place), *ty),
-            Term::Position(affine) => self.affine(*affine).cast(Scalar::I64),
+            Term::Position(affine) => self.affine(*affine, Scalar::U64).cast(Scalar::I64),
             Term::Load(access, _) => self.params.threads.load(self.space(access), self.address(access, *ty), *ty, 1)[0],
             Term::Apply(function, args, at) => {
                 let args = args.iter().map(|&arg| self.value(arg).id()).collect();

@@ -26,7 +26,7 @@ struct Tile<'a> {
 impl GpuKernel {
     pub(crate) fn of_product(product: &MatMul) -> GpuKernel {
         let (ir, rank) = (Builder::new("product", []), product.shape.len());
-        let params = Params::new(Threads::new(&ir));
+        let params = Params::new(Threads::new(&ir), Scalar::U64);
         let (threads, side) = (&params.threads, |axis: usize| if axis + 2 < rank { 1 } else { TILE });
         let counts: Vec<u64> = (0..rank).map(|axis| product.shape[axis].div_ceil(side(axis)) as u64).collect();
         let (tiles, [first, step]) = (counts.iter().product(), [threads.block(), threads.blocks()].map(|own| own.cast(Scalar::U64)));
@@ -58,7 +58,7 @@ impl<'a> Tile<'a> {
 
     fn address(&self, matrix: usize, at: [Expr<'a>; 2]) -> Expr<'a> {
         let (place, batch) = (&self.product.places[matrix], self.origin.len() - 2);
-        let index = self.params.linear(&place.address, |axis| if axis < batch { self.origin[axis] } else { at[axis - batch] });
+        let index = self.params.linear(&place.address, Scalar::U64, |axis| if axis < batch { self.origin[axis] } else { at[axis - batch] });
         self.params.address(place.buffer, self.product.ty, &place.address, index)
     }
 

@@ -73,7 +73,7 @@ impl GpuPlan {
         let mapping = Mapping::of(&nest, &nest.levels());
         let mut text = format!("loops, {mapping}\n");
         nest.print(&self.memory.names, false, &mut text).expect("a string takes any text");
-        self.steps.push(GpuStep { kernel: GpuKernel::of_nest(&nest, &mapping, misaligned), text });
+        self.steps.push(GpuStep { kernel: GpuKernel::of_nest(&nest, &mapping, misaligned, &self.memory.buffers), text });
     }
 
     /// A term that would keep the threads from sharing the nest well, and that can have a kernel of its own.

@@ -53,7 +53,8 @@ impl Emitter<'_> {
     }
 
     fn advanced(&mut self, view: Value, index: &Operand) -> Operand {
-        op!(self.code, Scalar::U64, "mad.lo.u64", index, element(self.function.ty(view)).size(), self.scalar(view))
+        let offset = self.scaled(index, element(self.function.ty(view)).size().into());
+        op!(self.code, Scalar::U64, "add.u64", self.scalar(view), offset)
     }
 
     fn length(&self, view: Value) -> Operand {

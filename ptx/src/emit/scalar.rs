@@ -138,7 +138,10 @@ impl Emitter<'_> {
     fn arithmetic(&mut self, inst: Inst, op: ScalarOp, blamed: ScalarOp, [a, b]: [&Operand; 2]) -> Operand {
         let (ty, t, bits) = (a.ty, suffix(a.ty), untyped(a.ty));
         let name = if op == ScalarOp::Mul { "mul.lo" } else { op.name() };
-        let whole = op!(self.code, ty, "{name}.{t}", a, b);
+        let whole = match (op == ScalarOp::Mul).then(|| self.second_constant(inst)).flatten() {
+            Some(factor) => self.scaled(a, factor),
+            None => op!(self.code, ty, "{name}.{t}", a, b),
+        };
         let result = self.wrapped(&whole, ty);
         if self.function.overflow(inst) == Overflow::Wrap {
             return result;
@@ -160,6 +163,15 @@ impl Emitter<'_> {
         };
         self.fail_if(inst, format_args!("{overflows}"), Cause::Fault(Fault::Overflow(blamed)), &[]);
         result
+    }
+
+    /// The assembler folds a shift into an address, but not a product.
+    pub(super) fn scaled(&mut self, a: &Operand, factor: i128) -> Operand {
+        let (t, bits) = (suffix(a.ty), untyped(a.ty));
+        match factor.count_ones() {
+            1 if factor > 0 => op!(self.code, a.ty, "shl.{bits}", a, factor.ilog2()),
+            _ => op!(self.code, a.ty, "mul.lo.{t}", a, Operand::int(a.ty, factor)),
+        }
     }
 
     fn second_constant(&self, inst: Inst) -> Option<i128> {

@@ -194,8 +194,10 @@ impl<'a, 'ir> Passes<'a, 'ir> {
 }
 
 fn offset<'ir>(start: Expr<'ir>, count: Expr<'_>) -> Expr<'ir> {
-    start.builder().set_overflow(Default::default());
-    start + count.cast(start.scalar().expect("a counter is an integer"))
+    let ir = start.builder();
+    ir.set_overflow(Default::default());
+    let count = ir.value(count.id()).cast(start.scalar().expect("a counter is an integer"));
+    if ir.literal(start.id()).is_some_and(|start| start.bits() == 0) { count } else { start + count }
 }
 
 /// Cuts each inner level down to the thread's own pass, if it is spread.

@@ -133,16 +133,16 @@ fn the_benchmark_kernels_have_the_cpus_results() {
 #[test]
 fn a_scatter_adds_atomically_or_in_turn() {
     let places = Vec::from_iter((0..3000_u32).map(|place| place * place % 7));
-    let (weights, flags) = (numbers([3000]), numbers([3000]).greater(8.0).eval().unwrap());
-    let (mut totals, mut any) = ([[0.0; 7]; 2], [[false; 7]; 2]);
-    let ([on_cpu, on_gpu], [any_on_cpu, any_on_gpu]) = (&mut totals, &mut any);
+    let (weights, counts) = (numbers([3000]), numbers([3000]).cast::<i16>().eval().unwrap());
+    let (mut totals, mut shorts) = ([[0.0; 7]; 2], [[0_i16; 7]; 2]);
+    let ([on_cpu, on_gpu], [short_on_cpu, short_on_gpu]) = (&mut totals, &mut shorts);
     tensor!(on_cpu[places[i]] += weights[i]).eval().unwrap();
     let scatter = tensor!(on_gpu[places[i]] += weights[i]);
     assert!(scatter.ptx().unwrap().to_string().contains("atom.global.add.f32"));
     scatter.on(device()).eval().unwrap();
-    tensor!(any_on_cpu[places[i]] += flags[i]).eval().unwrap();
-    tensor!(any_on_gpu[places[i]] += flags[i]).on(device()).eval().unwrap();
-    assert!(totals[0] == totals[1] && any[0] == any[1] && any[0].contains(&true));
+    tensor!(short_on_cpu[places[i]] += counts[i]).eval().unwrap();
+    tensor!(short_on_gpu[places[i]] += counts[i]).on(device()).eval().unwrap();
+    assert!(totals[0] == totals[1] && shorts[0] == shorts[1] && shorts[0] != [0; 7]);
 }
 
 #[test]

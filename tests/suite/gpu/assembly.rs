@@ -63,6 +63,16 @@ fn the_text_is_readable_and_cites_its_source() {
 }
 
 #[test]
+fn sizes_past_32_bits_get_wider_indices() {
+    let parameters = |len: usize| {
+        let ptx = (overdub::array::arange::<f32>(len) * 2.0).ptx().unwrap();
+        assemble_all(std::slice::from_ref(&ptx));
+        ptx.to_string().matches(".param .u32").count()
+    };
+    assert_eq!([1 << 20, 1 << 33].map(parameters), [1, 0]);
+}
+
+#[test]
 fn odd_names_and_text_still_assemble() {
     let text = "fn @\"1 größe\"(%0: u8) -> (u8) {\n%1 = data u8 (1, 2)\n%2 = cast u64 %0\n%3 = load %1, %2 at \"a\\\\\\\"ü\\n.rs\":1:1\nyield %3\n}";
     let ptx = crate::support::parse(text).ptx().unwrap();

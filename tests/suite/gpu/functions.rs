@@ -139,7 +139,7 @@ fn rows_and_arrays_of_any_rank_spread() {
     let (fast, a) = (compiled(transposed), Array::from_vec([5, 9], ramp(45)).unwrap());
     let mut out = DeviceArray::zeros(device(), [9, 5]).unwrap();
     fast.call_on_device(&DeviceArray::new(device(), &a).unwrap(), &mut out).unwrap();
-    assert_eq!((out.to_host().unwrap(), grid_passes(&fast)[0]), (a.transpose().eval().unwrap(), 45));
+    assert_eq!((out.to_host().unwrap(), grid_passes(&fast)[0]), (a.transpose().eval().unwrap(), 45), "{:#?}", fast.loops());
 }
 
 #[test]
