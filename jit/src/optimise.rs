@@ -3,20 +3,33 @@
 use overdub_ir::{ErrorKind, Math, Module, Pass, Result, math, remove_dead_code, verify};
 use overdub_passes::{CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll};
 
-use crate::divisibility;
 use crate::unroll_recursion::UnrollRecursion;
+use crate::{Executable, Options, divisibility};
+
+impl Executable {
+    /// Runs the passes that [`compile`](Self::compile) does, and shows `watch` the name and the result of each.
+    pub fn watch_passes(module: &Module, options: Options, watch: &mut dyn FnMut(&str, &Module)) -> Result<()> {
+        verify(module)?;
+        optimise_watched(module, options.math, watch).map(drop)
+    }
+}
 
 /// Prepares a verified module for code generation. Math ops remain only under [`Math::Std`].
 pub fn optimise(module: &Module, math: Math) -> Result<Module> {
-    let module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll])?;
-    let mut module = run(&module, &[&RemoveTemporaries, &divisibility::pass(), &CommonSubexpressions])?;
+    optimise_watched(module, math, &mut |_, _| ())
+}
+
+fn optimise_watched(module: &Module, math: Math, watch: &mut dyn FnMut(&str, &Module)) -> Result<Module> {
+    let module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll], watch)?;
+    let mut module = run(&module, &[&RemoveTemporaries, &divisibility::pass(), &CommonSubexpressions], watch)?;
     // Before the math functions expand, since their accuracy rests on each rounding.
     if math == Math::Fast {
-        module = run(&module, &[&Hoist, &FastMath])?;
+        module = run(&module, &[&Hoist, &FastMath], watch)?;
     }
     // Hoisting first moves an invariant math op whole. Once expanded it has branches, which stay where they are.
-    module = math::expand(&run(&module, &[&Hoist])?, math);
-    module = run(&module, &[&Fold, &Hoist, &CommonSubexpressions])?;
+    module = math::expand(&run(&module, &[&Hoist], watch)?, math);
+    watch("expand math", &module);
+    module = run(&module, &[&Fold, &Hoist, &CommonSubexpressions], watch)?;
     match verify(&module) {
         Err(error) if error.kind() == ErrorKind::Invalid => Err(error),
         // The math functions may nest a little past the limit that the user's code keeps to.
@@ -24,6 +37,10 @@ pub fn optimise(module: &Module, math: Math) -> Result<Module> {
     }
 }
 
-fn run(module: &Module, passes: &[&dyn Pass]) -> Result<Module> {
-    passes.iter().try_fold(module.clone(), |module, pass| Ok(remove_dead_code(&pass.run(&module)?)))
+fn run(module: &Module, passes: &[&dyn Pass], watch: &mut dyn FnMut(&str, &Module)) -> Result<Module> {
+    passes.iter().try_fold(module.clone(), |module, pass| {
+        let module = remove_dead_code(&pass.run(&module)?);
+        watch(pass.name(), &module);
+        Ok(module)
+    })
 }

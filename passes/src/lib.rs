@@ -22,7 +22,7 @@ pub use buffers::RemoveBuffers;
 pub use common_subexpressions::CommonSubexpressions;
 pub use fast_math::FastMath;
 pub use fold::{Fold, Unroll};
-pub use fuse::{Fuse, RemoveTemporaries};
+pub use fuse::{Fuse, FusionReport, RemoveTemporaries};
 pub use hoist::Hoist;
 pub use inline::Inline;
 pub use merge_branches::MergeBranches;

@@ -7,6 +7,7 @@ use overdub_ir::{
 };
 
 use super::footprint::{Facts, Footprint};
+use super::report;
 
 /// Checking a loop against those before it is quadratic.
 const MOST_LOOPS: usize = 16;
@@ -23,11 +24,22 @@ struct Group {
     temporaries: Vec<Inst>,
 }
 
+fn regions(function: &Function) -> impl Iterator<Item = Region> + '_ {
+    function.walk(function.body()).flat_map(|inst| function.op(inst).regions()).chain([function.body()])
+}
+
+/// Reports why the loops of a function with no temporaries stay apart, and changes nothing.
+pub(super) fn explain(facts: &Facts<'_>) -> Option<Function> {
+    for insts in regions(facts.function).map(|region| facts.function.insts(region)) {
+        (0..insts.len()).for_each(|start| drop(Group::starting(facts, &insts[start..], true)));
+    }
+    None
+}
+
 pub(super) fn fuse(facts: &Facts<'_>, only_temporaries: bool) -> Option<Function> {
     let function = facts.function;
-    let inner = function.walk(function.body()).flat_map(|inst| function.op(inst).regions());
     let mut fuser = Fuser { facts, groups: HashMap::new(), moved: HashSet::new() };
-    for region in inner.chain([function.body()]) {
+    for region in regions(function) {
         let mut rest = function.insts(region);
         while !rest.is_empty() {
             let (mut group, length) = Group::starting(facts, rest, only_temporaries);
@@ -35,6 +47,7 @@ pub(super) fn fuse(facts: &Facts<'_>, only_temporaries: bool) -> Option<Function
             // An earlier group may have taken a drop along with its temporary.
             group.postponed.retain(|inst| !fuser.moved.contains(inst));
             if let [_, .., (last, _)] = group.loops[..] {
+                group.loops.windows(2).for_each(|pair| report::note(function, [pair[0].0, pair[1].0], None));
                 if group.is_guarded {
                     fuser.moved.extend(group.take_temporaries(facts, region));
                 }
@@ -73,6 +86,7 @@ impl Group {
         group.loops.push((insts[0], facts.footprint(insts[0])));
         let mut late: HashSet<Value> = function.results(insts[0]).iter().copied().collect();
         let (mut postponed, mut dropped) = (Vec::new(), HashSet::new());
+        let mut obstacle = "the code between them can't be moved";
         for (place, &inst) in insts.iter().enumerate().skip(1) {
             let (op, effects) = (function.op(inst), facts.effects.of(facts.id, inst));
             let is_late = used_within(function, inst).any(|value| late.contains(&value));
@@ -81,7 +95,15 @@ impl Group {
             let storage = facts.memory.touches(facts.id, inst).next().map(|(storage, _)| storage);
             match op {
                 _ if touches_dropped => break,
-                Op::For { .. } if !is_late && group.admit(facts, inst, only_temporaries) => {
+                Op::For { .. } => {
+                    let admitted = match is_late {
+                        true => Err("the second needs a result of the first"),
+                        false => group.admit(facts, inst, only_temporaries),
+                    };
+                    if let Err(reason) = admitted {
+                        obstacle = reason;
+                        break;
+                    }
                     group.postponed.append(&mut postponed);
                     length = place + 1;
                 }
@@ -95,6 +117,11 @@ impl Group {
                 _ => break,
             }
             late.extend(function.results(inst));
+        }
+        if report::is_wanted()
+            && let Some(&next) = insts[length..].iter().find(|&&inst| matches!(function.op(inst), Op::For { .. }))
+        {
+            report::note(function, [insts[length - 1], next], Some(obstacle));
         }
         (group, length)
     }
@@ -115,28 +142,31 @@ impl Group {
         }
     }
 
-    fn admit(&mut self, facts: &Facts<'_>, inst: Inst, only_temporaries: bool) -> bool {
+    fn admit(&mut self, facts: &Facts<'_>, inst: Inst, only_temporaries: bool) -> Result<(), &'static str> {
         let function = facts.function;
         let ((start, end, ..), (first_start, first_end, ..)) =
             (parts(function, inst), parts(function, self.loops[0].0));
         let surely_differ =
             end != first_end && function.literal(end).is_some() && function.literal(first_end).is_some();
-        if start != first_start || surely_differ || self.loops.len() == MOST_LOOPS {
-            return false;
-        }
+        let require = |holds: bool, obstacle| holds.then_some(()).ok_or(obstacle);
+        require(start == first_start && !surely_differ, "their ranges differ")?;
+        require(self.loops.len() < MOST_LOOPS, "too many loops are joined already")?;
         let new = facts.footprint(inst);
         let earlier = || self.loops.iter().map(|(_, footprint)| footprint);
         let conflicts = || earlier().flat_map(|footprint| footprint.conflicts(&new));
         let is_exact = |is_guarded| earlier().all(|footprint| footprint.fails_alike_with(&new, is_guarded));
-        let is_wanted = !only_temporaries
-            || (conflicts().any(|(storage, _)| !facts.memory.is_callers(facts.id, storage))
-                && !earlier().any(|footprint| footprint.slows(&new)));
-        if !is_wanted || !conflicts().all(|(_, is_aligned)| is_aligned) || !is_exact(true) {
-            return false;
+        let is_aligned = conflicts().all(|(_, is_aligned)| is_aligned);
+        require(is_aligned, "one writes an array that both use, and not only at the loop's index")?;
+        require(is_exact(true), "a failure in one would leave other writes or output behind")?;
+        if only_temporaries {
+            let has_temporary = conflicts().any(|(storage, _)| !facts.memory.is_callers(facts.id, storage));
+            require(has_temporary, "that would remove no temporary, so it takes the pass `Fuse`")?;
+            let is_slower = earlier().any(|footprint| footprint.slows(&new));
+            require(!is_slower, "that would take costly work out of vector code")?;
         }
         self.is_guarded |= end != first_end || !is_exact(false);
         self.loops.push((inst, new));
-        true
+        Ok(())
     }
 
     /// Finds the temporaries, and returns their drops.

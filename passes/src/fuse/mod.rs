@@ -1,11 +1,13 @@
 mod adjacent;
 mod footprint;
 mod pushes;
+mod report;
 
 use overdub_ir::{EffectTable, Function, Memory, Module, Pass, Result, Uses};
 
 pub(crate) use self::adjacent::used_within;
 use self::footprint::Facts;
+pub use self::report::FusionReport;
 use crate::buffers::allocates;
 use crate::{CommonSubexpressions, Fold, Hoist, Inline, RemoveBuffers, run_all};
 
@@ -46,7 +48,12 @@ impl Pass for RemoveTemporaries {
             true => {
                 fuse(run_all(module, &[&CommonSubexpressions, &Fold, &RemoveBuffers, &CommonSubexpressions])?, true)
             }
-            false => Ok(module.clone()),
+            false => {
+                if report::is_wanted() {
+                    step(&run_all(module, &[&CommonSubexpressions])?, adjacent::explain);
+                }
+                Ok(module.clone())
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use overdub_ir::{Copier, Expr, Function, Inst, Op, Region, Transform, Use, Value
 
 use super::adjacent::used_within;
 use super::footprint::Facts;
+use super::report;
 
 /// How many instructions may stand between the two loops.
 const LONGEST_GAP: usize = 64;
@@ -30,6 +31,7 @@ pub(super) fn fuse(facts: &Facts<'_>, only_if_faster: bool) -> Option<Function> 
         // A loop takes part in one pair at a time.
         if fuser.skipped.is_disjoint(&[pair.producer, pair.consumer].into()) {
             fuser.skipped.extend(pair.removed.iter().chain([&pair.producer, &pair.consumer]));
+            report::note(function, [pair.producer, pair.consumer], None);
             fuser.pairs.insert(pair.consumer, pair);
         }
     }
