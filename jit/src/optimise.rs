@@ -1,14 +1,16 @@
 //! The passes that every compilation runs.
 
 use overdub_ir::{ErrorKind, Math, Module, Pass, Result, math, remove_dead_code, verify};
-use overdub_passes::{CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll};
+use overdub_passes::{
+    CommonSubexpressions, FastMath, Fold, ForgetRules, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll,
+};
 
 use crate::divisibility;
 use crate::unroll_recursion::UnrollRecursion;
 
 /// Prepares a verified module for code generation. Math ops remain only under [`Math::Std`].
 pub fn optimise(module: &Module, math: Math) -> Result<Module> {
-    let module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll])?;
+    let module = run(&ForgetRules.run(module)?, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll])?;
     let mut module = run(&module, &[&RemoveTemporaries, &divisibility::pass(), &CommonSubexpressions])?;
     // Before the math functions expand, since their accuracy rests on each rounding.
     if math == Math::Fast {

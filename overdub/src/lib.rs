@@ -35,7 +35,6 @@ extern crate self as overdub;
 
 mod analysis;
 pub mod array;
-#[cfg(feature = "jit")]
 pub mod autodiff;
 mod context;
 pub mod contexts;
@@ -65,6 +64,9 @@ pub use analysis::BackwardSlice;
 pub use array::Array;
 #[cfg(feature = "jit")]
 pub use array::{Lazy, Schedule, broadcast, lazy};
+pub use autodiff::{Each, Same, Wrt, stop_gradient};
+#[cfg(feature = "jit")]
+pub use autodiff::{grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
 pub use context::Context;
 pub use context::call::{Call, CallKind, CallLocation};
 pub use context::plain::Plain;
@@ -83,6 +85,7 @@ pub use overdub_macros::{Plain, Reflect, context, overdub};
 pub use overdub_passes as passes;
 pub use overdub_passes::{Criterion, ForwardSlice, Listing, SplitMode};
 pub use program::{Interpreter, Program, reflect};
+pub use random::Random;
 pub use signature::{Arg, Func, Ret, Signature, Untyped};
 #[cfg(feature = "jit")]
 pub use sliced::{Sliced, slice_io};
@@ -92,8 +95,11 @@ pub use split::Halves;
 pub mod prelude {
     pub use crate::passes::{Fuse, Specialise};
     pub use crate::{Array, Context, Criterion, ModulePass, Op, Pass, Reflect, Rewrite, SplitMode, overdub, reflect};
+    pub use crate::{Each, Random, Same, Wrt, stop_gradient};
     #[cfg(feature = "jit")]
     pub use crate::{Lazy, Schedule, broadcast, jit, lazy, slice_io, tensor};
+    #[cfg(feature = "jit")]
+    pub use crate::{grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
 }
 
 /// What the attributes expand to. It is not part of the API.

@@ -2,9 +2,12 @@ use overdub_ir::{
     Callee, Copier, Function, FunctionId, Inst, MAX_NESTING, Module, Op, Pass, Region, Result, Transform, Values,
 };
 
+use crate::derivative::has_rule;
+
 /// Replaces calls by the callee's body.
 ///
-/// A callee stays a call if it reaches recursion, or if copying it would make the module very large or too deep.
+/// A callee stays a call if it reaches recursion, has [a derivative of its own](crate::Rules), or if copying it would make
+/// the module very large or too deep.
 #[derive(Clone, Copy, Debug)]
 pub struct Inline;
 
@@ -27,7 +30,7 @@ impl Pass for Inline {
         let depths = module.functions().map(|(id, function)| {
             let is_wanted =
                 !reaches_recursion[id.index()] && (calls[id.index()] == 1 || function.inst_count() <= LARGE_CALLEE);
-            is_wanted.then(|| depth(function, function.body()))
+            (is_wanted && !has_rule(function)).then(|| depth(function, function.body()))
         });
         let budget = GROWTH_BUDGET + module.functions().map(|(_, function)| function.inst_count() + 1).sum::<usize>();
         let mut inliner = Inliner { module, depths: depths.collect(), budget, depth: 0, chain: 0 };

@@ -1,11 +1,12 @@
 //! The built-in passes of overdub. Users reach them as `overdub::passes`.
 //!
-//! They use only what a user's pass can use. Every [`Pass`] here but [`FastMath`] keeps results, failures and the
-//! order of effects exactly.
+//! They use only what a user's pass can use. [`Forward`], [`Reverse`], [`Jacobian`] and [`Vmap`] make new functions. Every
+//! other [`Pass`] here but [`FastMath`] keeps results, failures and the order of effects exactly.
 #![forbid(unsafe_code)]
 
 mod buffers;
 mod common_subexpressions;
+mod derivative;
 mod fast_math;
 mod fold;
 mod fuse;
@@ -17,9 +18,13 @@ mod param;
 mod slice;
 mod specialise;
 mod split;
+#[doc(hidden)]
+pub mod values;
+mod vmap;
 
 pub use buffers::RemoveBuffers;
 pub use common_subexpressions::CommonSubexpressions;
+pub use derivative::{ForgetRules, Forward, Jacobian, Reverse, Rules, chain_rule, has_slope};
 pub use fast_math::FastMath;
 pub use fold::{Fold, Unroll};
 pub use fuse::{Fuse, RemoveTemporaries};
@@ -31,6 +36,7 @@ pub use param::Param;
 pub use slice::{Criterion, ForwardSlice, Listing, slice_backward, slice_forward};
 pub use specialise::Specialise;
 pub use split::{Log, Split, SplitMode, slice_io, split};
+pub use vmap::Vmap;
 
 /// Runs built-in passes in turn, with dead code removed after each.
 fn run_all(module: &Module, passes: &[&dyn Pass]) -> Result<Module> {

@@ -34,6 +34,23 @@ impl fmt::Display for Param {
 }
 
 impl Param {
+    /// The places of all of `params`, in that order.
+    pub(crate) fn all_places(params: &[Param], function: &Function) -> Result<Vec<usize>> {
+        let mut places = Vec::new();
+        for param in params {
+            for place in param.places(function)? {
+                if places.contains(&place) {
+                    return Err(Error::new(
+                        ErrorKind::Mismatch,
+                        format!("{param} of `{}` is chosen twice", function.name()),
+                    ));
+                }
+                places.push(place);
+            }
+        }
+        Ok(places)
+    }
+
     /// Its places among the parameters of `function`. There is at least one.
     pub(crate) fn places(&self, function: &Function) -> Result<Vec<usize>> {
         let params = function.params(function.body()).iter();

@@ -52,6 +52,9 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
     Parenthesiser.visit_item_mut(&mut parsed);
     match &parsed {
         Item::Fn(function) => check_instances(&settings, &function.sig)?,
+        _ if let Some(derivative) = &settings.derivative => {
+            return Err(Error::new_spanned(derivative, "a derivative is of one function, so put it on that"));
+        }
         Item::Impl(_) | Item::Trait(_) | Item::Mod(syn::ItemMod { content: Some(_), .. }) => {}
         _ if syn::parse2::<TraitItemFn>(item.clone()).is_ok() => {
             return Err(Error::new_spanned(item, "#[overdub] needs a function with a body"))
@@ -141,7 +144,10 @@ fn annotate(
     let checks =
         contexts.map(|context| quote_spanned!(context.span()=> let _ = #private::dispatch::is_context::<#context>;));
     let checks = quote!(#(#checks)*);
+    // Naming the derivative here keeps it from being reported as unused.
+    let derivative: Option<Stmt> = settings.derivative.as_ref().map(|derivative| parse_quote!(let _ = #derivative;));
     if is_checking() {
+        body.stmts.splice(..0, derivative);
         if !checks.is_empty() {
             body.stmts.insert(0, Stmt::Item(Item::Verbatim(quote!(const _: () = { #checks };))));
         }
@@ -160,7 +166,7 @@ fn annotate(
         (reflect::definition(&function, instrumented.has_entry), instrumented);
     signature.inputs = inputs;
     // The body stays a block of its own, so that its items can't shadow anything in what comes before it.
-    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(#checks #items #definition #rest)), None)];
+    body.stmts = vec![Stmt::Expr(Expr::Verbatim(quote!(#checks #derivative #items #definition #rest)), None)];
     // rustc inlines a small function across crates only while it calls nothing, and the entry check is a call.
     let chooses =
         |attribute: &Attribute| ["inline", "no_mangle", "export_name"].iter().any(|name| mentions(attribute, name));

@@ -105,6 +105,15 @@ fn implement(item: &DeriveInput, module: TokenStream, derives: &[&str], shortens
                 }
             }
             #argument
+            impl #generics ::overdub::autodiff::Differentiable for #name #arguments
+            where #own_bounds Self: ::overdub::Ret {
+                type Gradient = Self;
+            }
+            impl #generics ::overdub::autodiff::Batchable for #name #arguments
+            where #own_bounds Self: ::overdub::Ret {
+                type Batch = &'static [Self];
+                type Stacked = #private::std::vec::Vec<Self>;
+            }
             impl #generics #private::Referent for #name #arguments #clause {}
             impl #generics #private::Concrete for #name #arguments #clause {}
         };

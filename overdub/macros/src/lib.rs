@@ -27,6 +27,7 @@ use proc_macro::TokenStream;
 ///   whatever those calls do.
 /// - `instances(<f64, 3>, <Point, 2>)`: the generic arguments, those of the `impl` first, for which a generic function
 ///   has IR. With one type parameter, every scalar that meets its bounds is included.
+/// - `derivative = path`: names the annotated function that gives its derivatives, as `docs/gradients.md` describes.
 /// - `effect`: the function does IO and nothing else. Compiled code calls it on the host, and `slice_io` defers that.
 /// - `no_ir`: compiled code calls the function on the host, and the build skips its reflection.
 #[proc_macro_attribute]

@@ -11,6 +11,8 @@ pub struct Settings {
     pub contexts: Vec<Type>,
     /// The generic arguments of each listed instance.
     pub instances: Vec<Vec<GenericArgument>>,
+    /// The function that gives its derivative.
+    pub derivative: Option<syn::ExprPath>,
     pub is_effect: bool,
     pub has_no_ir: bool,
     pub is_skipped: bool,
@@ -35,6 +37,11 @@ impl Parse for Settings {
                         return Err(syn::Error::new(keyword.span, "expected `unsafe(replace)`"));
                     }
                     settings.replaces_in_unsafe = true;
+                }
+                Some("derivative") => {
+                    input.parse::<Ident>()?;
+                    input.parse::<Token![=]>()?;
+                    settings.derivative = Some(input.parse()?);
                 }
                 Some("instances") => {
                     let list;
@@ -69,6 +76,7 @@ impl Settings {
             let (own, settings) = (syn::parse2::<Settings>(tokens)?, settings.get_or_insert_default());
             settings.contexts.extend(own.contexts);
             settings.instances.extend(own.instances);
+            settings.derivative = own.derivative.or(settings.derivative.take());
             settings.is_effect |= own.is_effect;
             settings.has_no_ir |= own.has_no_ir;
             settings.is_skipped = own.is_skipped;

@@ -1,1 +1,159 @@
-//! Derivatives of annotated functions.
+//! Derivatives and batches of annotated functions. `docs/gradients.md` describes them.
+//!
+//! The functions here differentiate by the first argument, and compile. The methods of [`Program`] take a choice of
+//! arguments and give another program, so they compose with each other, with passes and with every back end.
+
+mod batch;
+#[cfg(feature = "jit")]
+mod compiled;
+mod types;
+
+use overdub_ir::{Copier, Error, ErrorKind, Inst, Module, Op, Pass, Result, Type};
+use overdub_passes::{Forward, Jacobian, Reverse, Rules};
+
+#[cfg(feature = "jit")]
+pub use self::compiled::{grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
+pub use self::types::{Axes, Axis, Batchable, Choice, Differentiable, Each, Extensible, Gradient, Same, Typed, Wrt};
+use crate::reflect::registry::{Callee, derivative_of};
+use crate::{Arg, Array, Func, Program, Signature, overdub};
+
+/// The derivatives that annotated functions have of their own, for the passes [`Forward`], [`Reverse`] and [`Jacobian`].
+pub fn rules() -> Rules {
+    Rules::new(|path| Some(derivative_of(path)?.map(|module| Module::clone(&module))))
+}
+
+/// The scalar `x`, which derivatives take for a constant.
+#[overdub(derivative = no_slope::<T>)]
+pub fn stop_gradient<T>(x: T) -> T {
+    x
+}
+
+#[overdub]
+fn no_slope<T>(_x: T) {}
+
+/// The signature of [`Program::value_and_grad`].
+pub type ValueAndGrad<S, W> = <S as Typed>::Returning<(<S as Typed>::Result, Gradient<S, W>)>;
+
+/// The signature of [`Program::jvp`].
+pub type Jvp<S, W> = <S as Extensible>::Taking<
+    <W as Choice<<S as Typed>::Params>>::Chosen,
+    (<S as Typed>::Result, <S as Typed>::Result),
+>;
+
+/// The signature of [`Program::vjp`].
+pub type Vjp<S, W> = <S as Extensible>::Taking<<S as Typed>::Result, (<S as Typed>::Result, Gradient<S, W>)>;
+
+impl<S: Typed> Program<S> {
+    /// The gradient of a function that returns one float, by the arguments that `wrt` chooses.
+    ///
+    /// # Errors
+    /// The result depends on a host call that has no derivative, or no chosen argument holds a float.
+    pub fn grad<W: Choice<S::Params>>(&self, wrt: W) -> Result<Program<S::Returning<Gradient<S, W>>>> {
+        without_value(self.value_and_grad(wrt)?.module()).map(Program::from_verified)
+    }
+
+    /// The result, and its [gradient](Self::grad).
+    pub fn value_and_grad<W: Choice<S::Params>>(&self, _wrt: W) -> Result<Program<ValueAndGrad<S, W>>> {
+        self.derive(Reverse::gradient(self.chosen::<W>()?).rules(rules()))
+    }
+
+    /// The result, and its derivative along a tangent of the chosen arguments, which is the last argument.
+    pub fn jvp<W: Choice<S::Params>>(&self, _wrt: W) -> Result<Program<Jvp<S, W>>>
+    where
+        S: Extensible,
+    {
+        let entry = self.module.entry();
+        if let Some(ty) = entry.signature().results.iter().find(|ty| matches!(ty, Type::Host(_))) {
+            let error =
+                Error::new(ErrorKind::Unsupported, format!("`{}` returns a {ty}, which has no tangent", entry.name()));
+            return Err(error.with_help("return only what is made of scalars"));
+        }
+        self.derive(Forward::new(self.chosen::<W>()?).rules(rules()))
+    }
+
+    /// The result, and the gradient of its dot product with a seed, which is the last argument.
+    pub fn vjp<W: Choice<S::Params>>(&self, _wrt: W) -> Result<Program<Vjp<S, W>>>
+    where
+        S: Extensible<Result: Arg>,
+    {
+        self.derive(Reverse::new(self.chosen::<W>()?).rules(rules()))
+    }
+
+    /// The matrix with a row for each float in the result, and a column for each in the chosen arguments.
+    ///
+    /// It takes one run in forward mode for each column. IO and changes to arguments still happen once.
+    pub fn jacobian<W: Choice<S::Params>>(&self, _wrt: W) -> Result<Program<S::Returning<Array<f64>>>> {
+        self.derive(Jacobian::new(self.chosen::<W>()?).rules(rules()))
+    }
+
+    /// The [Jacobian](Self::jacobian) of the [gradient](Self::grad).
+    pub fn hessian<W: Choice<S::Params>>(&self, wrt: W) -> Result<Program<S::Returning<Array<f64>>>> {
+        let places = self.chosen::<W>()?;
+        self.grad(wrt)?.module.apply(Jacobian::new(places).rules(rules())).map(Program::from_verified)
+    }
+
+    /// The function as a loop over a batch. `axes` is a tuple with [`Each`] or [`Same`] for every argument.
+    ///
+    /// # Errors
+    /// A mapped argument or the result has no batch, as [`Batchable`] describes, or no argument is mapped.
+    pub fn vmap<A: Axes<S>>(&self, _axes: A) -> Result<Program<A::Mapped>> {
+        self.check_signature()?;
+        let result = <S::Result as crate::Reflect>::ty();
+        batch::map(&self.module, &S::params(), &A::are_mapped(), &result).map(Program::from_verified)
+    }
+
+    /// The places in the IR of the arguments that `W` chooses.
+    fn chosen<W: Choice<S::Params>>(&self) -> Result<Vec<usize>> {
+        self.check_signature()?;
+        let places = S::places();
+        Ok(W::arguments().into_iter().flat_map(|argument| places[argument].clone()).collect())
+    }
+
+    fn derive<T: Signature>(&self, pass: impl Pass) -> Result<Program<T>> {
+        self.module.apply(pass).map(Program::from_verified)
+    }
+}
+
+impl<S: Signature> Program<S> {
+    /// The program with `body` in the place of each host call of `function`.
+    ///
+    /// It is how an annotated function can call a derivative, and then be differentiated itself.
+    ///
+    /// # Errors
+    /// There is no such call, or `function` takes a `&mut` or owns a `Vec`.
+    pub fn link<F: Func<T>, T: Signature>(&self, function: F, body: &Program<T>) -> Result<Self> {
+        let (name, mut module) = (Callee::of(&function).name, Module::clone(&self.module));
+        let callee = module.import(&body.module);
+        let refuse = |what: String, help| {
+            Error::new(ErrorKind::Mismatch, format!("`{}` {what}", self.module.entry().name())).with_help(help)
+        };
+        let calls: Vec<_> = self.module.host_calls().into_iter().filter(|call| call.name() == name).collect();
+        if calls.is_empty() {
+            return Err(refuse(
+                format!("has no host call of `{name}`"),
+                "link a function that is not annotated, or has `no_ir`",
+            ));
+        }
+        if let Some(call) = calls.iter().find(|call| call.host().signature() != callee.signature()) {
+            let what = format!("calls `{name}` as {}, not as {}", call.host().signature(), callee.signature());
+            return Err(refuse(what, "link a function that takes scalars and `&` slices").at(call.location()));
+        }
+        let mut redirect = |copier: &Copier<'_>, inst: Inst| match copier.op(inst) {
+            Op::Call(overdub_ir::Callee::Host(host), arguments) if host.name() == name => {
+                Some(copier.builder().call(callee.clone(), arguments))
+            }
+            _ => None,
+        };
+        for (id, function) in self.module.functions() {
+            module.replace(id, function.transform(&mut redirect));
+        }
+        Ok(Program::from_verified(module))
+    }
+}
+
+/// The module without the first result of its entry.
+fn without_value(module: &Module) -> Result<Module> {
+    module
+        .wrap(module.entry().signature().params.clone(), |ir, inner| ir.call(inner, ir.params()).into_iter().skip(1))
+        .apply(overdub_passes::Inline)
+}

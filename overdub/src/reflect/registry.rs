@@ -56,11 +56,18 @@ type Describe = fn(&mut Witness);
 
 /// The function items of one definition, each with what describes it.
 #[derive(Default)]
-pub struct Instances(Vec<(Callee, Describe)>);
+pub struct Instances(Vec<(Callee, Describe, Option<Callee>)>);
 
 impl Instances {
     pub fn add(&mut self, function: &impl Sized, describe: Describe) {
-        self.0.push((Callee::of(function), describe));
+        self.0.push((Callee::of(function), describe, None));
+    }
+
+    /// Gives `derivative` to the functions that `add` adds.
+    pub fn with_derivative(&mut self, derivative: &impl Sized, add: impl FnOnce(&mut Instances)) {
+        let first = self.0.len();
+        add(self);
+        self.0[first..].iter_mut().for_each(|added| added.2 = Some(Callee::of(derivative)));
     }
 
     /// Adds `function` if it is the one whose body declares `Inside`.
@@ -120,6 +127,8 @@ pub(crate) struct Callee {
 pub(crate) struct Instance {
     pub callee: Callee,
     pub definition: &'static Definition,
+    /// The function that gives its derivatives.
+    pub derivative: Option<Callee>,
     describe: Describe,
     witness: OnceLock<Witness>,
     module: OnceLock<Arc<Module>>,
@@ -129,6 +138,8 @@ pub(crate) struct Instance {
 struct Registry {
     by_id: HashMap<TypeId, &'static Instance>,
     by_name: HashMap<&'static str, Vec<&'static Instance>>,
+    /// The derivatives that functions have of their own, by the paths of those. A path that two have gives neither.
+    derivatives: HashMap<&'static str, Option<Callee>>,
 }
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
@@ -136,11 +147,15 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     for definition in DEFINITIONS {
         let mut instances = Instances::default();
         (definition.instances)(&mut instances);
-        for (callee, describe) in instances.0 {
+        for (callee, describe, derivative) in instances.0 {
             let (witness, module) = Default::default();
-            let instance = &*Box::leak(Box::new(Instance { callee, definition, describe, witness, module }));
+            let instance =
+                &*Box::leak(Box::new(Instance { callee, definition, derivative, describe, witness, module }));
             if registry.by_id.insert(callee.id, instance).is_none() {
                 registry.by_name.entry(definition.name).or_default().push(instance);
+                if derivative.is_some() {
+                    registry.derivatives.entry(callee.name).and_modify(|rival| *rival = None).or_insert(derivative);
+                }
             }
         }
     }
@@ -203,6 +218,13 @@ impl Callee {
                 .with_help(help)
         })
     }
+}
+
+/// The IR of the derivative that the function at `path` has of its own.
+pub(crate) fn derivative_of(path: &str) -> Option<Result<Arc<Module>>> {
+    let ambiguous =
+        || unsupported(format!("the derivative of `{path}`, which names two functions,"), "rename one of them");
+    Some(REGISTRY.derivatives.get(path)?.ok_or_else(ambiguous).and_then(module_of))
 }
 
 /// The IR of `callee`, which is built once.

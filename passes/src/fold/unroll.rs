@@ -138,7 +138,9 @@ impl Folder<'_> {
             return None;
         }
         let function = &self.module[callee];
-        if self.depth + crate::inline::depth(function, function.body()) > DEEPEST_CALL {
+        if crate::derivative::has_rule(function)
+            || self.depth + crate::inline::depth(function, function.body()) > DEEPEST_CALL
+        {
             return None;
         }
         self.spend(function.inst_count() + 1)?;

@@ -50,6 +50,10 @@ pub fn register(function: &Function<'_>, describe: TokenStream) -> TokenStream {
             quote!(#instances.add(&<#self_ty #as_trait>::#name::<#(#own),*>, #describer))
         }
     };
+    let add = match &function.settings.derivative {
+        Some(derivative) => quote!(#instances.with_derivative(&#derivative, |#instances| #add)),
+        None => add,
+    };
     let listed = function.settings.instances.iter().filter(|arguments| arguments.len() == all.len());
     let mut calls: Vec<_> = listed.map(|arguments| quote!(__overdub_add::<#(#arguments),*>(#instances);)).collect();
     match others[..] {

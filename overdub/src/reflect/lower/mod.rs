@@ -93,8 +93,14 @@ struct Lowerer<'a, 'program> {
 fn lower_function(program: &mut Program<'_>, request: &Request) -> Result<ir::Function> {
     let (definition, mut spilled) = (request.function.instance.definition, HashSet::new());
     let (takes_strided, mut tests_strides) = (request.function.params()?.into_iter().any(Ty::holds_strided), false);
+    let name = match request.function.instance {
+        instance if instance.derivative.is_some() => {
+            format!("{}{}", overdub_passes::Rules::PREFIX, instance.callee.name)
+        }
+        _ => definition.name.into(),
+    };
     loop {
-        let ir = Builder::new(definition.name, request.signature()?.params);
+        let ir = Builder::new(&name, request.signature()?.params);
         ir.set_overflow(if definition.checks_overflow { Overflow::Fail } else { Overflow::Wrap });
         let (state, guards, targets, loops, captured, constant_copies) = Default::default();
         let mut lowerer = Lowerer {

@@ -46,6 +46,20 @@ fn build(program: &mut Program<'_>, function: Callee, applying: u64, entry: Entr
         module.add(lower_function(program, &request)?);
     }
     program.blamed = None;
+    // Passes rename, wrap and inline the entry, so a function with its own derivative must be a callee.
+    let root = match function.instance()? {
+        instance if instance.derivative.is_some() => {
+            let (ruled, callee) = (&module[root], module.reference(root));
+            let ir = Builder::new(instance.definition.name, ruled.signature().params.clone());
+            for (&old, new) in ruled.params(ruled.body()).iter().zip(ir.params()) {
+                ruled.first_assignment(old).iter().for_each(|named| ir.set_name(new, named.name()));
+            }
+            ir.set_location(Some(&instance.definition.span.in_source(&instance.definition.source())));
+            let results = ir.call(callee, ir.params());
+            module.add(ir.finish(results)).id()
+        }
+        _ => root,
+    };
     let module = module.rooted_at(root);
     verify(&module)?;
     Ok(remove_dead_code(&module))
