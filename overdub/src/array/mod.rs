@@ -12,7 +12,7 @@
 //! ```
 
 #[cfg(feature = "jit")]
-mod engine;
+pub(crate) mod engine;
 #[cfg(feature = "jit")]
 mod front;
 mod owned;

@@ -18,7 +18,7 @@ use crate::reflect::registry::module_of;
 
 #[derive(Default)]
 pub struct Built {
-    graph: Graph,
+    pub graph: Graph,
     stack: Vec<NodeId>,
     buffers: Vec<NodeId>,
     nodes: Vec<NodeId>,
@@ -121,7 +121,7 @@ impl Built {
         statement.operands.iter().map(binding).collect()
     }
 
-    fn node(&mut self, node: &Node, inputs: &[NodeId]) -> Result<NodeId> {
+    pub fn node(&mut self, node: &Node, inputs: &[NodeId]) -> Result<NodeId> {
         let graph = &mut self.graph;
         let all_axes = || (0..graph[inputs[0]].shape.len()).collect::<Shape>();
         match &node.operation {

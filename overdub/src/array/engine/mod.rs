@@ -1,14 +1,14 @@
 //! Evaluates lazy arrays. Types and lifetimes are the front's job: here an array is an address and a layout.
 
 mod binding;
-mod build;
+pub mod build;
 mod cache;
 mod gemm;
 mod helpers;
 mod layout;
 pub mod node;
 mod run;
-mod scratch;
+pub mod scratch;
 mod threads;
 mod walk;
 

@@ -60,7 +60,7 @@ impl Data<'_> {
 }
 
 impl Prepared {
-    pub(super) fn new(
+    pub fn new(
         plan: &Plan,
         job: &Job<'_>,
         shapes: Vec<Shape>,
@@ -115,7 +115,7 @@ impl Prepared {
     ///
     /// # Safety
     /// `addresses` are those of buffers with the layouts that were planned for. Only this run uses those that it writes.
-    pub(super) unsafe fn run(&self, addresses: &[usize], scalars: &[u64], io: &mut Vec<Callback>) -> Result<()> {
+    pub unsafe fn run(&self, addresses: &[usize], scalars: &[u64], io: &mut Vec<Callback>) -> Result<()> {
         let mut scratch = Scratch::new(self.temporary_bytes)?;
         let data =
             &Data { homes: &self.homes, addresses, scalars, temporaries: scratch.as_mut().map_or(0, Scratch::address) };

@@ -27,7 +27,7 @@ use crate::{Func, Options, Program, Signature};
 #[derive(Clone)]
 #[must_use = "a lazy array does nothing until it is evaluated"]
 pub struct Lazy<'a, T> {
-    pub(super) input: Input,
+    pub(crate) input: Input,
     borrow: PhantomData<(&'a (), T)>,
 }
 
@@ -82,7 +82,7 @@ pub struct Call(pub(super) Applied);
 impl<'a, T> Lazy<'a, T> {
     /// `input` has elements of type `T`, and its arrays are borrowed for `'a`.
     #[inline]
-    pub(super) fn new(input: Input) -> Self {
+    pub(crate) fn new(input: Input) -> Self {
         Lazy { input, borrow: PhantomData }
     }
 
@@ -94,7 +94,7 @@ impl<'a, T> Lazy<'a, T> {
 
     #[inline]
     #[track_caller]
-    pub(super) fn then<U>(&self, operation: Operation) -> Lazy<'a, U> {
+    pub(crate) fn then<U>(&self, operation: Operation) -> Lazy<'a, U> {
         Lazy::node(operation, [self.input.clone()])
     }
 
