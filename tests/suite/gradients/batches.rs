@@ -55,7 +55,7 @@ fn a_gradient_of_scalars_maps_and_broadcasts_as_vector_code() {
     let slope = reflect(cube).unwrap().grad(Wrt::<0>).unwrap();
     let x: Vec<f64> = (0..200).map(f64::from).collect();
     let expected: Vec<f64> = x.iter().map(|x| 6.0 * x * x).collect();
-    assert_eq!(slope.broadcast((&x, 2.0)).eval().unwrap()[..], expected);
+    assert_eq!(slope.broadcast((&x, 2.0)).eval().unwrap().into_vec(), expected);
     let mapped = slope
         .vmap((Each, Same))
         .unwrap()

@@ -153,7 +153,7 @@ fn the_known_gradients_are_exact() {
     assert_eq!(gradient(&of(cases::product), &[2.0, 0.0, 5.0]), [0.0, 10.0, 0.0]);
     assert_eq!(grad(cases::product).unwrap().call(&[]).unwrap(), []);
     let slope = grad(cases::mean_square).unwrap().call(&Array::from_vec([], vec![3.0]).unwrap()).unwrap();
-    assert_eq!((slope.shape(), &slope[..]), (&[][..], &[6.0][..]));
+    assert_eq!((slope.shape(), &*slope), (&[][..], &[6.0][..]));
 }
 
 #[test]
@@ -217,7 +217,7 @@ fn hessians_agree_with_reverse_over_reverse() {
         );
     }
     let exact = hessian(cases::product).unwrap().call(&[2.0, 0.0, 5.0]).unwrap();
-    assert_eq!(exact[..], [0.0, 5.0, 0.0, 5.0, 0.0, 2.0, 0.0, 2.0, 0.0]);
+    assert_eq!(*exact, [0.0, 5.0, 0.0, 5.0, 0.0, 2.0, 0.0, 2.0, 0.0]);
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn io_happens_once_at_any_order() {
     let third = talk.grad(Wrt::<0>).unwrap().grad(Wrt::<0>).unwrap().grad(Wrt::<0>).unwrap();
     let hessian = talk.hessian(Wrt::<0>).unwrap();
     assert_eq!(third.slice_io().unwrap().call(2.0, 4).unwrap().0, 48.0);
-    assert_eq!(hessian.slice_io().unwrap().call(2.0, 4).unwrap().0[..], [48.0]);
+    assert_eq!(hessian.slice_io().unwrap().call(2.0, 4).unwrap().0.into_vec(), [48.0]);
     for program in [third.cast::<overdub::Untyped>(), hessian.cast()] {
         let mut text = Vec::new();
         let arguments = &mut [Argument::from(2.0), 3_u32.into()];
@@ -292,7 +292,7 @@ fn structs_get_gradients_of_their_own_type() {
     assert_eq!(all.jit().unwrap().call(&model, &points, 2.0).unwrap(), expected);
     assert_eq!(all.interpret().unwrap().call(&model, &points, 2.0).unwrap(), expected);
     let row = program.jacobian((Wrt::<1>, Wrt::<0>)).unwrap().jit().unwrap().call(&model, &points, 2.0).unwrap();
-    assert_eq!((row.shape(), &row[..]), (&[1, 8][..], &[4.0, -4.0, 24.0, -12.0, 4.0, 24.0, 16.0, 0.0][..]));
+    assert_eq!((row.shape(), &*row), (&[1, 8][..], &[4.0, -4.0, 24.0, -12.0, 4.0, 24.0, 16.0, 0.0][..]));
     assert_eq!(grad(loss).unwrap().call(&Model { bias: None, ..model }, &[], 1.0).unwrap().bias, None);
 }
 

@@ -65,6 +65,10 @@ fn kinks_and_poles_have_their_documented_slopes() {
     for (op, x, expected) in cases {
         let program = applying(op, Scalar::F64).unwrap();
         assert_eq!(program.grad(Wrt::<0>).unwrap().interpret().unwrap().call(&x).unwrap(), expected, "{op:?}");
-        assert_eq!(program.jacobian(Wrt::<0>).unwrap().interpret().unwrap().call(&x).unwrap()[..], expected, "{op:?}");
+        assert_eq!(
+            program.jacobian(Wrt::<0>).unwrap().interpret().unwrap().call(&x).unwrap().into_vec(),
+            expected,
+            "{op:?}"
+        );
     }
 }

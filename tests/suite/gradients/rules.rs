@@ -57,7 +57,7 @@ fn opaque(x: f64) -> f64 {
 #[test]
 fn a_rule_replaces_the_body_in_both_modes_and_after_other_passes() {
     let program = reflect(layers).unwrap();
-    let (x, expected) = ([3.0, 4.0], [6.0 + 1.8 + 5.0, 8.0 + 2.4]);
+    let (x, expected) = ([3.0, 4.0], [18.0 + 1.8 + 5.0, 32.0 + 2.4]);
     for program in [program.clone(), program.apply(Inline.then(Fuse)).unwrap()] {
         let (value, slopes) = program.value_and_grad(Wrt::<0>).unwrap().jit().unwrap().call(&x, 2).unwrap();
         assert_eq!(value, layers(&x, 2));

@@ -151,7 +151,7 @@ fn broadcasts_and_built_ir_have_the_native_bits() {
     let expected: Vec<f64> = (0..5000).map(|counter| random::normal(3, counter)).collect();
     for threads in [1, 3] {
         let draws = broadcast(random::normal, (3, overdub::array::arange::<u64>(5000)));
-        assert_eq!(draws.eval_with(Schedule::new().threads(threads)).unwrap()[..], expected);
+        assert_eq!(draws.eval_with(Schedule::new().threads(threads)).unwrap().into_vec(), expected);
     }
 
     let ir = Builder::new("draws", [Scalar::U64.into(), Scalar::U64.into()]);
