@@ -1,7 +1,9 @@
 //! The passes that every compilation runs.
 
 use overdub_ir::{ErrorKind, Math, Module, Pass, Result, math, remove_dead_code, verify};
-use overdub_passes::{CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll};
+use overdub_passes::{
+    CommonSubexpressions, FastMath, Fold, ForgetRules, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll,
+};
 
 use crate::unroll_recursion::UnrollRecursion;
 use crate::{Executable, Options, divisibility};
@@ -20,7 +22,7 @@ pub fn optimise(module: &Module, math: Math) -> Result<Module> {
 }
 
 fn optimise_watched(module: &Module, math: Math, watch: &mut dyn FnMut(&str, &Module)) -> Result<Module> {
-    let module = run(module, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll], watch)?;
+    let module = run(&ForgetRules.run(module)?, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll], watch)?;
     let mut module = run(&module, &[&RemoveTemporaries, &divisibility::pass(), &CommonSubexpressions], watch)?;
     // Before the math functions expand, since their accuracy rests on each rounding.
     if math == Math::Fast {
