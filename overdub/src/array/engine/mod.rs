@@ -1,7 +1,7 @@
 //! Evaluates lazy arrays. Types and lifetimes are the front's job: here an array is an address and a layout.
 
 mod binding;
-mod build;
+pub mod build;
 mod cache;
 #[cfg(feature = "cuda")]
 pub mod device;
@@ -11,7 +11,7 @@ mod helpers;
 mod layout;
 pub mod node;
 mod run;
-mod scratch;
+pub mod scratch;
 mod threads;
 mod walk;
 
