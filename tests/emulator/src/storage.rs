@@ -29,7 +29,7 @@ fn words(range: Range<usize>) -> impl Iterator<Item = (usize, u16)> {
 
 #[inline]
 fn bits_of(offset: usize, size: usize) -> u16 {
-    (((1u32 << size) - 1) << (offset % 16)) as u16
+    (!u32::MAX.wrapping_shl(size as u32) << (offset % 16)) as u16
 }
 
 impl Storage {
@@ -56,7 +56,7 @@ impl Storage {
         !self.written[offset / 16] & bits_of(offset, size) == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: usize, size: usize) -> u64 {
         match self.bytes[offset..offset + size] {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
@@ -65,7 +65,7 @@ impl Storage {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, offset: usize, size: usize, value: u64) {
         let bytes = &mut self.bytes[offset..offset + size];
         match size {

@@ -77,10 +77,7 @@ impl<'a> Decoder<'a> {
                     "max" => {
                         (2, lanewise!(|a, b; mode| if a ^ mode.from.sign() > b ^ mode.from.sign() { a } else { b }))
                     }
-                    _ => (
-                        3,
-                        lanewise!(|a, b, c; mode| (a ^ mode.from.sign()).abs_diff(b ^ mode.from.sign()).wrapping_add(c)),
-                    ),
+                    _ => (3, lanewise!(|a, b, c; m| (a ^ m.from.sign()).abs_diff(b ^ m.from.sign()).wrapping_add(c))),
                 };
                 self.plain(operands, &[ty; 3][..count], ty, function)
             }

@@ -86,7 +86,7 @@ fn redirect(bits: u64, mode: Mode, excess: impl FnOnce(f64) -> Ordering) -> u64 
 }
 
 pub fn fma(a: f64, b: f64, c: f64, mode: Mode) -> u64 {
-    // An exact zero from terms of opposite signs is negative when rounding down, as it is if the signs are flipped twice.
+    // Terms that cancel give -0 when rounding down, as they do if the signs are flipped before and after.
     let flip = if mode.rounding == Rounding::Down { -1.0 } else { 1.0 };
     let bits = match mode.to.bits {
         32 => single_bits(flip as f32 * ((flip * a) as f32).mul_add(b as f32, (flip * c) as f32)),

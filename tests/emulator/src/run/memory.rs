@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::order::{Accesses, Order, Thread};
-use super::shadow::Shadow;
+use super::shadow::{Conflict, Offsets, Shadow};
 use super::warp::{Path, Warp, select};
 use super::{Fault, Launch, Outcome};
 use crate::code::{Access, Action, Class, DYNAMIC_SHARED, Lanes, Row, Space, each};
@@ -37,8 +37,7 @@ struct Batch<'a> {
     addresses: &'a Row,
     values: &'a mut [Row; 4],
     order: &'a mut Order,
-    warp: u32,
-    line: u32,
+    made: Accesses,
     /// Lane `i` takes its turn as if it were lane `i ^ scramble`.
     scramble: usize,
     /// The lanes that are yet to make theirs.
@@ -61,77 +60,70 @@ impl Batch<'_> {
         space: Space,
         start: u64,
         storage: &mut Storage,
-        mut shadow: Option<&mut Shadow>,
+        shadow: Option<&mut Shadow>,
     ) -> Outcome<u64> {
         let (access, first) = (self.access, lanes.trailing_zeros() as usize);
-        let (size, element) = (access.size(), access.ty.bytes());
+        let (size, length, alignment) = (access.size(), storage.size(), storage.alignment);
         let (reads, writes) = (!matches!(access.action, Action::Store), !matches!(access.action, Action::Load));
         if writes && matches!(space, Space::Constant | Space::Parameter) || reads && writes && space == Space::Local {
             return Err(illegal(first, format!("{} memory cannot be changed this way", name(space))));
         }
-        let is_strong = matches!(access.class, Class::StrongRead | Class::StrongWrite);
-        let turns = if self.scramble == 0 { lanes } else { each(lanes).map(|lane| 1 << (lane ^ self.scramble)).sum() };
-        let mut count = 0;
-        for lane in each(turns).map(|turn| (turn ^ self.scramble) % 32) {
-            let offset = self.addresses[lane].wrapping_sub(start) as usize;
-            let place = |length: usize| {
-                format!("{size} bytes at offset {} of {length} in {} memory", offset as isize, name(space))
-            };
-            if offset.saturating_add(size) > storage.size() {
-                if lane != first {
-                    continue;
-                }
-                return Err(illegal(lane, format!("out of bounds: {}", place(storage.size()))));
-            }
-            if (offset | storage.alignment) & (size - 1) != 0 {
-                let message = format!("misaligned access: {} aligned to {}", place(storage.size()), storage.alignment);
-                return Err(Fault::new(Error::MISALIGNED_ADDRESS, 1 << lane, message));
-            }
-            if let Some(shadow) = &mut shadow {
-                let thread = Thread { warp: self.warp, lane };
-                if let Err((class, earlier)) = shadow.record(self.order, thread, self.line, access, offset) {
-                    return Err(Fault::undefined(1 << lane, self.conflict(class, earlier, &place(storage.size()))));
-                }
-                if is_strong {
-                    self.order.communicate(thread, self.addresses[lane], reads, writes);
-                }
-            }
-            if reads && !storage.is_written(offset, size) {
-                return Err(Fault::undefined(
-                    1 << lane,
-                    format!("read of uninitialised memory: {}", place(storage.size())),
-                ));
-            }
-            let elements =
-                self.values[..access.count].iter_mut().zip(0..).map(|(row, i)| (&mut row[lane], offset + i * element));
-            match access.action {
-                Action::Load => elements.for_each(|(value, at)| *value = storage.read(at, element)),
-                Action::Store => elements.for_each(|(value, at)| storage.write(at, element, *value)),
-                Action::Atomic(update) => {
-                    let old = storage.read(offset, size);
-                    storage.write(
-                        offset,
-                        size,
-                        update(old, [self.values[0][lane], self.values[1][lane]], access.ty, space),
-                    );
-                    self.values[0][lane] = old;
-                }
-            }
-            self.left &= !(1 << lane);
-            count += 1;
+        let offsets: Offsets = self.addresses.map(|address| address.wrapping_sub(start) as usize);
+        let place = |lane: usize| {
+            format!("{size} bytes at offset {} of {length} in {} memory", offsets[lane] as isize, name(space))
+        };
+        let end = (length + 1).saturating_sub(size);
+        if offsets[first] >= end {
+            return Err(illegal(first, format!("out of bounds: {}", place(first))));
         }
-        Ok(count)
+        let lanes = select(lanes, |lane| offsets[lane] < end);
+        if let Some(lane) = each(select(lanes, |lane| (offsets[lane] | alignment) & size.wrapping_sub(1) != 0)).next() {
+            let message = format!("misaligned access: {} aligned to {alignment}", place(lane));
+            return Err(Fault::new(Error::MISALIGNED_ADDRESS, 1 << lane, message));
+        }
+        let scramble = self.scramble;
+        let turns = move || (0..32).map(move |turn| turn ^ scramble).filter(move |lane| lanes >> lane & 1 == 1);
+        if let Some(shadow) = shadow {
+            if let Err(conflict) = shadow.record(self.order, access, Accesses { lanes, ..self.made }, &offsets) {
+                return Err(Fault::undefined(1 << conflict.lane, self.describe(&conflict, &place(conflict.lane))));
+            }
+            if matches!(access.class, Class::StrongRead | Class::StrongWrite) {
+                for lane in turns() {
+                    self.order.communicate(Thread { warp: self.made.warp, lane }, self.addresses[lane], reads, writes);
+                }
+            }
+        }
+        if reads && let Some(lane) = each(lanes).find(|&lane| !storage.is_written(offsets[lane], size)) {
+            return Err(Fault::undefined(1 << lane, format!("read of uninitialised memory: {}", place(lane))));
+        }
+        let element = access.ty.bytes();
+        for index in 0..access.count {
+            let at = |lane: usize| offsets[lane].wrapping_add(index.wrapping_mul(element));
+            match access.action {
+                Action::Load => each(lanes).for_each(|lane| self.values[index][lane] = storage.read(at(lane), element)),
+                Action::Store => {
+                    each(lanes).for_each(|lane| storage.write(at(lane), element, self.values[index][lane]))
+                }
+                Action::Atomic(update) => turns().for_each(|lane| {
+                    let (old, operands) = (storage.read(at(lane), size), [self.values[0][lane], self.values[1][lane]]);
+                    storage.write(at(lane), size, update(old, operands, access.ty, space));
+                    self.values[0][lane] = old;
+                }),
+            }
+        }
+        self.left &= !lanes;
+        Ok(lanes.count_ones().into())
     }
 
     #[cold]
-    fn conflict(&self, class: Class, earlier: Accesses, place: &str) -> String {
+    fn describe(&self, &Conflict { class, earlier, .. }: &Conflict, place: &str) -> String {
         let line = earlier.line;
         if class == Class::NonCoherent || self.access.class == Class::NonCoherent {
             return format!("ld.global.nc of bytes that the launch writes, here and at line {line}: {place}");
         }
         let what = if matches!(class, Class::Write | Class::StrongWrite) { "write" } else { "read" };
         let who = match earlier.lanes {
-            _ if earlier.warp / 32 != self.warp / 32 => "another block".into(),
+            _ if earlier.warp / 32 != self.made.warp / 32 => "another block".into(),
             0 => "several warps of this block".into(),
             lanes => format!("thread number {} of this block", earlier.warp % 32 * 32 + lanes.trailing_zeros()),
         };
@@ -151,9 +143,8 @@ impl Launch<'_> {
             access,
             addresses: &addresses,
             values: &mut self.values,
-            warp: self.order.warp(warp.index),
+            made: self.order.accesses(warp.index, path.lanes, self.module.code[path.at].line),
             order: &mut self.order,
-            line: self.module.code[path.at].line,
             scramble: if access.class == Class::StrongWrite { self.random.below(32) as usize } else { 0 },
             left: path.lanes,
         };

@@ -25,7 +25,7 @@ pub struct Accesses {
     pub lanes: Lanes,
     pub line: u32,
     /// One more than the index of earlier ones that could not be merged with these, or zero.
-    older: u32,
+    pub older: u32,
 }
 
 /// For some threads and blocks, in the order of their keys, the time before which all their accesses are known of.
@@ -74,6 +74,7 @@ struct View {
 #[derive(Default)]
 pub struct Order {
     now: u32,
+    block_start: u32,
     last_barrier: u32,
     /// For each block so far, whether it released anything to the others.
     published: Vec<bool>,
@@ -90,7 +91,7 @@ pub struct Order {
 impl Order {
     pub fn start_block(&mut self, warps: usize) {
         self.now += 1;
-        self.warps = warps;
+        (self.block_start, self.last_barrier, self.warps) = (self.now, self.now, warps);
         self.published.push(false);
         self.lane_clocks.clear();
         self.views.clear();
@@ -105,7 +106,7 @@ impl Order {
 
     /// The number of a warp of the running block.
     #[inline]
-    pub fn warp(&self, index: usize) -> u32 {
+    fn warp(&self, index: usize) -> u32 {
         self.block() * 32 + index as u32
     }
 
@@ -197,8 +198,16 @@ impl Order {
         }
     }
 
+    /// The usual reasons for `earlier` to precede what `thread` does now: a barrier, or that they are its own.
+    #[inline(always)]
+    pub fn plainly_precede(&self, earlier: &Accesses, thread: Thread) -> bool {
+        earlier.older == 0
+            && ((self.block_start..self.last_barrier).contains(&earlier.time)
+                || earlier.warp == thread.warp && earlier.lanes == 1 << thread.lane)
+    }
+
     /// Some of `earlier` and those before them that do not happen before what `thread` does now.
-    #[inline]
+    #[inline(never)]
     pub fn unordered(&self, earlier: &Accesses, thread: Thread, uncached: bool) -> Option<Accesses> {
         let mut earlier = *earlier;
         while earlier.time != 0 {
@@ -225,34 +234,36 @@ impl Order {
             || earlier.lanes != 0 && each(earlier.lanes).all(|lane| covers(thread_key(earlier.warp, lane)))
     }
 
-    /// An access that `thread` makes now, alone.
-    #[inline]
-    pub fn access(&self, thread: Thread, line: u32) -> Accesses {
-        Accesses { time: self.now, warp: thread.warp, lanes: 1 << thread.lane, line, older: 0 }
+    /// Accesses that lanes of a warp of the running block make now.
+    pub fn accesses(&self, index: usize, lanes: Lanes, line: u32) -> Accesses {
+        Accesses { time: self.now, warp: self.warp(index), lanes, line, older: 0 }
     }
 
-    /// Adds an access to others that it may not follow. Those that it does follow can be forgotten.
-    #[inline]
-    pub fn add(&mut self, accesses: &mut Accesses, thread: Thread, line: u32) {
-        let mut new = Accesses { older: accesses.older, ..self.access(thread, line) };
-        let mut keeps_apart = false;
-        if accesses.time != 0 && accesses.warp / 32 != thread.warp / 32 {
-            // Nothing can come to follow these, so whatever would race with the new access races with them.
-            if !self.published[accesses.warp as usize / 32] {
-                return;
-            }
-            keeps_apart = true;
-        } else if accesses.time != 0 && accesses.time >= self.last_barrier {
-            let same_warp = accesses.warp == thread.warp && accesses.lanes != 0;
-            let merged = if same_warp { new.lanes | self.unordered_lanes(accesses, thread) } else { 0 };
-            // Merging would move the others to after a fence that released them.
-            if merged != new.lanes && accesses.time < self.now && !self.views.is_empty() {
-                keeps_apart = !self.is_acquired(accesses, thread, false);
-            } else {
-                new.lanes = merged;
-            }
+    /// Adds one thread's access to others that it may not follow. Those that it does follow can be forgotten.
+    #[inline(always)]
+    pub fn add(&mut self, accesses: &mut Accesses, new: Accesses) {
+        if accesses.time == self.now {
+            accesses.lanes =
+                if accesses.warp == new.warp && accesses.lanes != 0 { accesses.lanes | new.lanes } else { 0 };
+        } else if accesses.time == 0 || (self.block_start..self.last_barrier).contains(&accesses.time) {
+            *accesses = Accesses { older: accesses.older, ..new };
+        } else if accesses.time >= self.block_start || self.published[accesses.warp as usize / 32] {
+            self.add_to_older(accesses, new);
         }
-        if keeps_apart {
+        // Otherwise nothing can come to follow them, so whatever would race with the new access races with them.
+    }
+
+    #[inline(never)]
+    fn add_to_older(&mut self, accesses: &mut Accesses, mut new: Accesses) {
+        let thread = Thread { warp: new.warp, lane: new.lanes.trailing_zeros() as usize };
+        let same_warp = accesses.warp == thread.warp && accesses.lanes != 0;
+        let merged = if same_warp { new.lanes | self.unordered_lanes(accesses, thread) } else { 0 };
+        new.older = accesses.older;
+        // Merging would move the others to another block, or to after a fence that released them.
+        let keeps_apart = accesses.time < self.block_start || merged != new.lanes && !self.views.is_empty();
+        if !keeps_apart {
+            new.lanes = merged;
+        } else if !self.is_acquired(accesses, thread, false) {
             self.older.push(*accesses);
             new.older = self.older.len() as u32;
         }

@@ -1,7 +1,11 @@
 //! The accesses that a launch has made to each byte of an allocation, to find races.
 
 use super::order::{Accesses, Order, Thread};
-use crate::code::{Access, Class};
+use super::warp::select;
+use crate::code::{Access, Class, each};
+
+/// Where each lane's access starts in an allocation.
+pub type Offsets = [usize; 32];
 
 const PAGE: usize = 1024;
 
@@ -17,12 +21,13 @@ pub struct Shadow {
     pages: Vec<Option<Box<Page>>>,
 }
 
+/// The other classes that `class` conflicts with.
 fn rivals(class: Class) -> &'static [Class] {
     match class {
         Class::Read | Class::NonCoherent => &[Class::Write, Class::StrongWrite],
         Class::StrongRead => &[Class::Write],
         Class::StrongWrite => &[Class::NonCoherent, Class::Write, Class::Read],
-        Class::Write => &[Class::NonCoherent, Class::Write, Class::Read, Class::StrongWrite, Class::StrongRead],
+        Class::Write => &[Class::NonCoherent, Class::Read, Class::StrongWrite, Class::StrongRead],
     }
 }
 
@@ -37,51 +42,87 @@ impl Page {
     }
 }
 
+/// An access by `lane` that may not go with earlier ones of `class`.
+pub struct Conflict {
+    pub lane: usize,
+    pub class: Class,
+    pub earlier: Accesses,
+}
+
 impl Shadow {
     pub fn new(size: usize) -> Shadow {
-        Shadow { size, pages: std::iter::repeat_with(|| None).take(size.div_ceil(PAGE)).collect() }
+        Shadow { size, pages: Vec::new() }
     }
 
-    /// Records an aligned access within bounds, or returns earlier ones that it conflicts with.
-    #[inline]
-    pub fn record(
-        &mut self,
-        order: &mut Order,
-        thread: Thread,
-        line: u32,
-        access: &Access,
-        offset: usize,
-    ) -> Result<(), (Class, Accesses)> {
-        let (class, size) = (access.class, access.size());
-        let shift = size.trailing_zeros();
-        let page = self.pages[offset / PAGE].get_or_insert_with(|| Box::new(Page { shift, cells: Default::default() }));
+    /// The page, ready for accesses of `class` and of `1 << shift` bytes.
+    fn page(&mut self, index: usize, class: Class, shift: u32) -> &mut Page {
+        if self.pages.len() <= index {
+            self.pages.resize_with(index + 1, || None);
+        }
+        let page = self.pages[index].get_or_insert_with(|| Box::new(Page { shift, cells: Default::default() }));
         if shift < page.shift {
             page.refine(shift);
         }
         if page.cells[class as usize].is_empty() {
-            page.cells[class as usize] =
-                vec![Accesses::default(); self.size.next_multiple_of(16).min(PAGE) >> page.shift];
+            let bytes = self.size.next_multiple_of(16).min(PAGE);
+            page.cells[class as usize] = vec![Accesses::default(); bytes >> page.shift];
         }
-        let first = (offset % PAGE) >> page.shift;
-        for cell in first..first + (size >> page.shift) {
-            for &rival in rivals(class) {
-                let Some(earlier) = page.cells[rival as usize].get(cell).filter(|earlier| earlier.time != 0) else {
-                    continue;
-                };
-                // No order makes it safe to write what the launch reads through the read-only cache.
-                if class == Class::NonCoherent || rival == Class::NonCoherent {
-                    return Err((rival, *earlier));
+        page
+    }
+
+    /// Records a warp's accesses, which are aligned and within bounds.
+    pub fn record(
+        &mut self,
+        order: &mut Order,
+        access: &Access,
+        made: Accesses,
+        offsets: &Offsets,
+    ) -> Result<(), Conflict> {
+        let (class, size, mut left) = (access.class, access.size(), made.lanes);
+        while let Some(first) = each(left).next() {
+            let index = offsets[first] / PAGE;
+            let lanes = select(left, |lane| offsets[lane] / PAGE == index);
+            left &= !lanes;
+            let page = self.page(index, class, size.trailing_zeros());
+            let shift = page.shift;
+            for part in 0..size >> shift {
+                let cell = |lane: usize| (offsets[lane] % PAGE).wrapping_shr(shift) | part;
+                for &rival in rivals(class) {
+                    let cells = &page.cells[rival as usize];
+                    for lane in each(if cells.is_empty() { 0 } else { lanes }) {
+                        check(order, access, Thread { warp: made.warp, lane }, rival, &cells[cell(lane)])?;
+                    }
                 }
-                if let Some(earlier) = order.unordered(earlier, thread, access.uncached) {
-                    return Err((rival, earlier));
+                let cells = &mut page.cells[class as usize];
+                for lane in each(lanes) {
+                    let (own, new) = (&mut cells[cell(lane)], Accesses { lanes: 1 << lane, ..made });
+                    match class {
+                        // Stores also conflict with each other, even those of one instruction.
+                        Class::Write => {
+                            check(order, access, Thread { warp: made.warp, lane }, class, own)?;
+                            *own = new;
+                        }
+                        Class::NonCoherent => *own = new,
+                        _ => order.add(own, new),
+                    }
                 }
-            }
-            let own = &mut page.cells[class as usize][cell];
-            match class {
-                Class::Write | Class::NonCoherent => *own = order.access(thread, line),
-                _ => order.add(own, thread, line),
             }
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn check(order: &Order, access: &Access, thread: Thread, class: Class, earlier: &Accesses) -> Result<(), Conflict> {
+    let unordered = if earlier.time == 0 {
+        None
+    } else if class == Class::NonCoherent || access.class == Class::NonCoherent {
+        // No order makes it safe to write what the launch reads through the read-only cache.
+        Some(*earlier)
+    } else if order.plainly_precede(earlier, thread) {
+        None
+    } else {
+        order.unordered(earlier, thread, access.uncached)
+    };
+    unordered.map_or(Ok(()), |earlier| Err(Conflict { lane: thread.lane, class, earlier }))
 }

@@ -58,13 +58,24 @@ fn copy_lanes(to: &mut Row, from: &Row, lanes: Lanes) {
 }
 
 /// The lanes among `lanes` for which `test` holds.
-#[inline]
+#[inline(always)]
 pub fn select(lanes: Lanes, test: impl Fn(usize) -> bool) -> Lanes {
+    let mut found = 0;
     if lanes == Lanes::MAX {
-        (0..32).fold(0, |found, lane| found | Lanes::from(test(lane)) << lane)
+        // A byte for each lane vectorises, and a multiplication gathers the low bits of eight bytes.
+        let mut answers = [0u8; 32];
+        for (lane, answer) in answers.iter_mut().enumerate() {
+            *answer = test(lane).into();
+        }
+        for (index, &bytes) in answers.as_chunks().0.iter().enumerate() {
+            found |= ((u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as Lanes) << (8 * index);
+        }
     } else {
-        each(lanes).fold(0, |found, lane| found | Lanes::from(test(lane)) << lane)
+        for lane in each(lanes) {
+            found |= Lanes::from(test(lane)) << lane;
+        }
     }
+    found
 }
 
 impl Warp {
