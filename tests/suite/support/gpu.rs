@@ -1,4 +1,4 @@
-//! The GPU as one more back end. It is the PTX emulator, unless `OVERDUB_GPU=driver` asks for the real one.
+//! The GPU as one more back end. The suite emulates it and `gpu-check` doesn't, unless `OVERDUB_GPU` is `driver` or `emulator`.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use super::backends::{Input, Outcome, difference, observe};
 use super::guarded::Edge;
 
 pub fn is_emulated() -> bool {
-    std::env::var_os("OVERDUB_GPU").is_none_or(|choice| choice != "driver")
+    std::env::var_os("OVERDUB_GPU").map_or(env!("CARGO_CRATE_NAME") != "gpu", |choice| choice != "driver")
 }
 
 pub fn device() -> &'static Device {
