@@ -4,7 +4,7 @@ use overdub_ir::{
     Callee, Error, ErrorKind, FunctionId, HostCall, Math, Module, Op, Pass, Result, Type, math, remove_dead_code,
 };
 use overdub_passes::{
-    CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Split, Unroll,
+    CommonSubexpressions, FastMath, Fold, ForgetRules, Hoist, Inline, MergeBranches, RemoveTemporaries, Split, Unroll,
 };
 
 use crate::intrinsic::Intrinsic;
@@ -13,7 +13,7 @@ use crate::lower;
 /// The module with no math op and no call of the host. With a `split` of it, that is its function half, which logs.
 pub fn prepare(whole: &Module, math: Math, split: Option<&Split>) -> Result<Module> {
     let mut module = split.map_or_else(|| Ok(whole.clone()), |split| logging(whole, split))?;
-    module = run(&module, &[&Fold, &MergeBranches, &Inline, &Unroll])?.rooted_at(FunctionId::ENTRY);
+    module = run(&module, &[&ForgetRules, &Fold, &MergeBranches, &Inline, &Unroll])?.rooted_at(FunctionId::ENTRY);
     refuse(&module, math)?;
     module = run(&module, &[&RemoveTemporaries, &CommonSubexpressions, &Hoist])?;
     // Before the math functions expand, since their accuracy rests on each rounding.

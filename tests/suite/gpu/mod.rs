@@ -6,3 +6,4 @@ mod driver;
 mod functions;
 mod kernels;
 mod sample;
+mod transformations;
