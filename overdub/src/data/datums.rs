@@ -100,7 +100,7 @@ impl Source for Reader<'_> {
     }
 
     fn elements<T: Reflect>(&mut self, _: Option<usize>) -> Option<Vec<T>> {
-        if let Datum::Array(array) = self.next()? { T::from_slice(array.as_slice()) } else { None }
+        if let Datum::Array(array) = self.next()? { T::take_elements(array) } else { None }
     }
 
     fn host<T: Clone + Send + Sync + 'static>(&mut self) -> Option<T> {

@@ -1,6 +1,6 @@
 //! [`Reflect`] for the types of std and of `num-complex`.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::array::TryFromSliceError;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 #[cfg(feature = "num")]
 use num_complex::Complex;
-use overdub_ir::{Access, HostValue, Primitive, Slice, SliceMut};
+use overdub_ir::{Access, Array, HostValue, Primitive, Slice, SliceMut};
 
 use super::arguments::Arguments;
 use super::ty::{HostTy, SHORT_ARRAY, Shape, Ty, Variant, run_of};
@@ -83,6 +83,15 @@ macro_rules! scalars {
             #[inline]
             fn as_slice_mut(items: &mut [Self]) -> Option<SliceMut<'_>> {
                 Some(Primitive::slice_mut(items))
+            }
+
+            fn take_elements(array: &mut Array) -> Option<Vec<Self>> {
+                let floats: &mut dyn Any = match array {
+                    Array::F32(items) => items,
+                    Array::F64(items) => items,
+                    _ => return Self::from_slice(array.as_slice()),
+                };
+                floats.downcast_mut().map(std::mem::take)
             }
 
             fn from_slice(slice: Slice<'_>) -> Option<Vec<Self>> {

@@ -134,6 +134,15 @@ pub unsafe trait Reflect {
         records::as_slice_mut(items)
     }
 
+    /// As `from_slice`, but it may leave `array` empty.
+    #[doc(hidden)]
+    fn take_elements(array: &mut Array) -> Option<Vec<Self>>
+    where
+        Self: Sized,
+    {
+        Self::from_slice(array.as_slice())
+    }
+
     #[doc(hidden)]
     fn from_slice(slice: Slice<'_>) -> Option<Vec<Self>>
     where

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use overdub_ir::{
-    Access, Builder, Copier, Function, FunctionId, Inst, Module, Op, Pass, Result, ScalarOp, Type, Value, Values,
+    Access, Builder, Copier, Function, FunctionId, Inst, Memory, Module, Op, Overflow, Pass, Result, ScalarOp, Touch,
+    Type, Value, Values,
 };
 
 use super::activity::Activity;
@@ -12,7 +13,7 @@ use super::rules::{Input, has_slope, scaled};
 use super::widen::{Shadows, Widening};
 use super::{Rules, chosen_places, own, prepare, tidy};
 use crate::Param;
-use crate::values::{blank, elements, floats, holds, lend, map_elements, map_floats, require_same_length, zeros};
+use crate::values::{blank, each, elements, floats, holds, lend, map_elements, map_floats, require_same_length, zeros};
 
 /// Forward-mode differentiation: the function, and its derivative along a direction.
 ///
@@ -72,8 +73,18 @@ impl Pass for Forward {
         let others = own.iter().filter(|param| !inputs.contains(param));
         let temporaries: Vec<Value> = others.filter_map(|&param| widener.shadows.start(&copier, param)).collect();
         let mut results = copier.splice(entry.body(), &params, &mut widener);
-        ir.set_overflow(overdub_ir::Overflow::Wrap);
+        ir.set_overflow(Overflow::Wrap);
         results.extend(entry.yields(entry.body()).iter().map(|&result| widener.shadows.export(&copier, result)));
+        let memory = Memory::new(&module);
+        for &input in &inputs {
+            let touch =
+                memory.storage(FunctionId::ENTRY, input).map(|storage| memory.total(FunctionId::ENTRY, storage));
+            if touch.is_some_and(|touch| touch.contains(Touch::WRITE) && !touch.contains(Touch::FREE))
+                && !matches!(entry.ty(input), Type::View(_, Access::Shared))
+            {
+                widener.shadows.mend(&copier, input);
+            }
+        }
         if results.iter().all(|&result| !matches!(ir.ty(result), Type::View(..))) {
             temporaries.into_iter().for_each(|buffer| drop(ir.push(Op::Drop(buffer))));
         }
@@ -115,21 +126,26 @@ impl Tangents<'_> {
     /// The tangent of a result, with the result's own integers and lengths.
     fn export(&self, copier: &Copier<'_>, old: Value) -> Value {
         let (ir, ty, tangent) = (copier.builder(), copier.source().ty(old), self.known(old));
-        let blend = |value: Value, tangent: Option<Value>| {
-            let slopes = tangent.map(|tangent| floats(ir, tangent));
-            map_floats(ir, value, |number, float| {
-                slopes.as_ref().map_or_else(|| float.like(0.0), |all| all[number as usize])
-            })
-        };
         match tangent {
             Some(tangent) if !holds(ty, |scalar| !scalar.is_float()) => tangent,
-            _ if ty.is_plain() => blend(copier.get(old), tangent),
+            _ if ty.is_plain() => blend(ir, copier.get(old), tangent),
             _ if ty.element().is_none() => blank(ir, ty).id(),
             _ => {
                 let slopes = tangent.map(|tangent| elements(ir, tangent));
-                let of_element = |index, element| blend(element, slopes.map(|slopes| slopes.load(index).id()));
+                let of_element = |index, element| blend(ir, element, slopes.map(|slopes| slopes.load(index).id()));
                 lend(map_elements(ir, copier.get(old), of_element), ty)
             }
+        }
+    }
+
+    /// Gives a tangent that was written in place the integers of its value, such as the tags of enums.
+    fn mend(&self, copier: &Copier<'_>, old: Value) {
+        let ir = copier.builder();
+        if let Some(tangent) = self.known(old).filter(|_| holds(copier.source().ty(old), |scalar| !scalar.is_float())) {
+            let (values, slopes) = (elements(ir, copier.get(old)), elements(ir, tangent));
+            each(values.length(), |index| {
+                slopes.store(index, blend(ir, values.load(index).id(), Some(slopes.load(index).id())))
+            });
         }
     }
 
@@ -148,6 +164,12 @@ impl Tangents<'_> {
             });
         terms.reduce(|sum, term| sum + term).unwrap_or_else(|| read(Input::Result).like(0.0)).id()
     }
+}
+
+/// A plain `value` with the floats of `tangent`, or with zeros.
+fn blend(ir: &Builder, value: Value, tangent: Option<Value>) -> Value {
+    let slopes = tangent.map(|tangent| floats(ir, tangent));
+    map_floats(ir, value, |number, float| slopes.as_ref().map_or_else(|| float.like(0.0), |all| all[number as usize]))
 }
 
 impl Shadows for Tangents<'_> {

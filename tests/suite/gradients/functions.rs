@@ -189,8 +189,8 @@ fn a_derivative_inside_a_function_keeps_its_own_level() {
 
 #[test]
 fn loops_with_exits_vecs_and_recursion_match_differences() {
-    let all: [(Program<OfSlice>, fn(&[f64]) -> f64, usize); 4] = [
-        (of(cases::newton), cases::newton, 9),
+    let all = [
+        (of(cases::newton), cases::newton as fn(&[f64]) -> f64, 9),
         (of(cases::shuffled), cases::shuffled, 23),
         (of(cases::diffusion), cases::diffusion, 70),
         (of(cases::tree), cases::tree, 11),
@@ -304,4 +304,31 @@ fn failures_keep_their_message_and_line() {
     assert_eq!(short.message(), "a tangent's length is not that of its argument");
     let twice = reflect(cases::product).unwrap().grad(Wrt::<0>).unwrap().vjp(Wrt::<0>).unwrap().interpret().unwrap();
     assert_eq!(twice.call(&[1.0], vec![]).unwrap_err().message(), "a seed's length is not that of its result");
+}
+
+#[overdub]
+fn keep_positive(x: f64, slots: &mut [Option<f64>]) {
+    slots[0] = if x > 0.0 { Some(x * x) } else { None };
+}
+
+#[test]
+fn a_tangent_that_is_written_in_place_has_the_variant_of_its_value() {
+    let (mut slots, mut tangents) = ([None], [None]);
+    let forward = reflect(keep_positive).unwrap().jvp((Wrt::<0>, Wrt::<1>)).unwrap().jit().unwrap();
+    forward.call(3.0, &mut slots, (1.0, &mut tangents)).unwrap();
+    assert_eq!((slots, tangents), ([Some(9.0)], [Some(6.0)]));
+}
+
+#[test]
+fn long_and_deep_functions_fit_the_stack() {
+    use overdub::ir::{Builder, Expr, Module, Scalar};
+    fn nest(x: Expr<'_>, depth: u32) -> Expr<'_> {
+        let deeper = || [if depth == 0 { x } else { nest(x + 1.0, depth - 1) }.id()];
+        x.builder().value(x.builder().if_else(x.gt(0.0), deeper, || [(x * x).id()])[0])
+    }
+    let ir = Builder::new("large", [Scalar::F64.into()]);
+    let result = (0..1000).fold(nest(ir.param(0), 250), |sum, _| sum + ir.param(0)).id();
+    let program = Program::new(Module::new(ir.finish([result]))).unwrap().cast::<fn(f64) -> f64>();
+    assert_eq!(program.grad(Wrt::<0>).unwrap().interpret().unwrap().call(1.0).unwrap(), 1001.0);
+    assert_eq!(program.jvp(Wrt::<0>).unwrap().interpret().unwrap().call(1.0, 1.0).unwrap().1, 1001.0);
 }

@@ -78,20 +78,24 @@ fn a_tape_grows_no_faster_than_the_trip_count() {
 
 #[test]
 fn independent_loops_need_no_tape_and_their_adjoints_are_vector_code() {
-    let x = samples(1, 200);
+    let x = samples(1, 330);
     let all =
         [(reflect(rosenbrock).unwrap(), rosenbrock as fn(&[f64]) -> f64), (reflect(log_sum_exp).unwrap(), log_sum_exp)];
     for (program, native) in all {
         assert_close(&gradient(&program, &x), &differences(&x, native), 1e-7);
         let slopes = program.grad(Wrt::<0>).unwrap();
         let (metered, total) = metered(&slopes);
-        metered.interpret().unwrap().call(&x).unwrap();
-        assert!(total.load(Relaxed) < 2 * 200, "{slopes:#}");
+        let [short, long] = [30, 40].map(|len| {
+            metered.interpret().unwrap().call(&x[..len]).unwrap();
+            total.swap(0, Relaxed)
+        });
+        assert_eq!(long - short, 10, "only the gradient itself grows");
 
         let compiled = slopes.jit_with(overdub::Options::new().vectors(overdub::Vectors::widest())).unwrap();
-        let mut obstacles = compiled.loops().iter().filter_map(|report| report.obstacle());
-        assert!(obstacles.all(|obstacle| obstacle.to_string().contains("reduces floats")), "{:?}", compiled.loops());
+        // An ordered sum is scalar, and so is the loop over its blocks.
+        let obstacles = compiled.loops().iter().filter_map(|report| report.obstacle());
+        assert!(obstacles.count() <= 2, "{:?}", compiled.loops());
         compiled.call(&x).unwrap();
-        assert!(compiled.loops().iter().map(|report| report.vector_passes()).sum::<u64>() >= 2 * 190);
+        assert!(compiled.loops().iter().map(|report| report.vector_passes()).sum::<u64>() >= 2 * 320);
     }
 }

@@ -147,3 +147,31 @@ fn host_calls_that_the_result_does_not_depend_on_run_once() {
     assert_eq!(value_and_grad(recorded).unwrap().call(2.0).unwrap(), (6.0, 3.0));
     assert_eq!(fetch(), 6.0);
 }
+
+#[derive(Reflect, Clone, Copy)]
+struct Ramp {
+    slope: f32,
+}
+
+#[overdub]
+impl Ramp {
+    #[overdub(derivative = Self::slopes)]
+    fn stepped(&self, x: f32) -> f32 {
+        (self.slope * x).floor()
+    }
+
+    fn slopes(&self, x: f32) -> (Ramp, f32) {
+        (Ramp { slope: x }, self.slope)
+    }
+
+    fn twice(x: f32) -> f32 {
+        Ramp { slope: x }.stepped(2.0 * x)
+    }
+}
+
+#[test]
+fn a_method_has_a_rule_too_and_broadcasts() {
+    let program = reflect(Ramp::twice).unwrap();
+    assert_eq!(program.broadcast((&[1.5, 2.5],)).eval().unwrap().into_vec(), [4.0, 12.0]);
+    assert_eq!(program.grad(Wrt::<0>).unwrap().broadcast((&[1.5, 2.5],)).eval().unwrap().into_vec(), [6.0, 10.0]);
+}

@@ -80,7 +80,7 @@ fn mixed(random: &mut Random, y: &mut [f64]) -> f64 {
     }
     let mut total = 0.0;
     for y in y.iter() {
-        while random.bits() % 3 != 0 {
+        while random.bits() % 3 > 0 {
             total += y * random.uniform();
         }
     }
@@ -125,9 +125,9 @@ fn slicing_splitting_and_differentiating_draw_once() {
 
 #[overdub]
 fn fill(random: &Random, y: &mut [f64]) {
-    for i in 0..y.len() {
+    for (i, y) in y.iter_mut().enumerate() {
         let mut own = random.fold_in(i as u64);
-        y[i] = own.normal() + own.uniform_f32() as f64;
+        *y = own.normal() + own.uniform_f32() as f64;
     }
 }
 

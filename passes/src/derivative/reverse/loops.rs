@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use overdub_ir::{
-    Copier, Function, FunctionId, Inst, Memory, Merge, Op, Overflow, Region, Touch, Transform, Type, Value, Values,
-    Verbatim,
+    Copier, Expr, Function, FunctionId, Inst, Memory, Merge, Op, Overflow, Region, Touch, Transform, Type, Value,
+    Values, Verbatim,
 };
 
+use super::sweep::{RING, ring_place};
 use crate::derivative::activity::Activity;
 
 /// Gives each `Loop` its count of passes as a last result, and takes maxima and minima out of `For`s.
@@ -44,10 +45,13 @@ impl Transform for Loops<'_> {
                             ir.set_overflow(Overflow::Wrap);
                             ir.value(copier.get(term))
                         };
+                        let initial = ir.value(copier.get(merge.inputs[0]));
+                        if function.home(merge.result) == function.body() {
+                            *result = in_any_order(copier, merge, term, [start, end], term_at);
+                        }
                         let first = ir.for_range(start, end, &[end], |index, first| {
                             [term_at(index.id()).eq(*result).select(ir.value(first[0]).min(index), first[0]).id()]
                         })[0];
-                        let initial = ir.value(copier.get(merge.inputs[0]));
                         let is_a_term = ir.value(first).lt(end) & initial.ne(*result);
                         *result = ir.if_else(is_a_term, || [term_at(first).id()], || [initial.id()])[0];
                     }
@@ -57,6 +61,46 @@ impl Transform for Loops<'_> {
             _ => None,
         }
     }
+}
+
+/// The extreme of `merge` but for the sign of a zero, from partial ones that vector code can keep.
+fn in_any_order<'ir>(
+    copier: &Copier<'ir>,
+    merge: Merge,
+    term: Value,
+    [start, end]: [Value; 2],
+    term_at: impl Fn(Value) -> Expr<'ir>,
+) -> Value {
+    let (function, ir) = (copier.source(), copier.builder());
+    let step = |best: Value, new: Value| {
+        let emit = |value: Value, condition: Value| {
+            let op = function.definition(value).expect("it is a step of an extreme").clone();
+            ir.emit(op.map_operands(|old| {
+                if old == term {
+                    new
+                } else if Some(old) == merge.param {
+                    best
+                } else {
+                    condition
+                }
+            }))
+            .id()
+        };
+        match function.definition(merge.inputs[1]) {
+            Some(&Op::Select(condition, ..)) => emit(merge.inputs[1], emit(condition, best)),
+            _ => emit(merge.inputs[1], best),
+        }
+    };
+    let buffer = ir.emit(Op::Alloc(copier.get(merge.inputs[0]), ir.emit_literal(RING).id()));
+    let ring = buffer.view();
+    ir.for_range(start, end, &[], |index, _| {
+        let (new, place) = (term_at(index.id()), ring_place(index));
+        ring.store(place, step(ring.load(place).id(), new.id()));
+        []
+    });
+    let extreme = (1..i128::from(RING)).fold(ring.load(0).id(), |best, place| step(best, ring.load(place).id()));
+    ir.push(Op::Drop(buffer.id()));
+    extreme
 }
 
 /// The term of each pass, if the merge keeps the first greatest or least of them.

@@ -13,11 +13,16 @@ use crate::derivative::rules::{Input, has_slope, scaled};
 use crate::values::{blank, scalar_of, zeros};
 
 /// An independent loop adds to the adjoint of a variable in this many partial sums, which vector code can keep.
-const RING: u64 = 16;
+pub(super) const RING: u64 = 16;
 /// The most variables of one loop that get such sums, which all stay in registers.
 const MOST_RINGS: usize = 8;
 /// A loop that is known to be shorter would gain nothing by them.
 const FEWEST_RING_PASSES: i128 = 64;
+
+/// The partial result that the pass at `counter` goes into.
+pub(super) fn ring_place(counter: Expr<'_>) -> Expr<'_> {
+    (counter & i128::from(RING - 1)).cast(Scalar::INDEX)
+}
 
 pub(super) struct Sweeper<'a, 'ir> {
     shared: &'a Shared<'a>,
@@ -269,7 +274,7 @@ impl<'a, 'ir> Sweeper<'a, 'ir> {
                 self.enter(inst, counter.id());
                 pass(self);
                 let terms = self.take_all(captured);
-                let place = (counter & i128::from(RING - 1)).cast(Scalar::INDEX);
+                let place = ring_place(counter);
                 for (&(_, ring), &term) in rings.iter().zip(&terms).filter(|_| copy == copies - 1) {
                     ring.store(place, ring.load(place) + term);
                 }
