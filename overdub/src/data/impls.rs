@@ -89,7 +89,7 @@ macro_rules! scalars {
                 let floats: &mut dyn Any = match array {
                     Array::F32(items) => items,
                     Array::F64(items) => items,
-                    _ => return Self::from_slice(array.as_slice()),
+                    _ => return Reflect::from_slice(array.as_slice()),
                 };
                 floats.downcast_mut().map(std::mem::take)
             }
