@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "only `overdub` uses it, and documents what it exports")]
 
 mod affine;
+pub mod block;
 pub mod graph;
 mod nest;
 pub mod notation;

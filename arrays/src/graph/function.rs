@@ -77,7 +77,7 @@ impl Callee {
 }
 
 impl Function {
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         match self {
             Function::Scalar(op) => op.name(),
             Function::Cast(_) => "as",
@@ -111,6 +111,15 @@ impl Function {
     pub(super) fn can_fail(&self, result: Scalar) -> bool {
         matches!(self, Function::CheckIndex(_))
             || matches!(self, Function::Scalar(ScalarOp::Div | ScalarOp::Rem)) && result.is_int()
+    }
+
+    /// Whether it may fail, do IO or never end, so that it must not run where it was not asked to.
+    pub(crate) fn can_do_harm(&self, result: Scalar) -> bool {
+        let harm = Effects::TRAP | Effects::DIVERGE;
+        self.can_fail(result)
+            || self.has_effects()
+            || matches!(self, Function::Call(callee)
+                if EffectTable::new(&callee.module).of_function(FunctionId::ENTRY).intersects(harm))
     }
 
     pub(super) fn result_type(&self, args: &[Scalar]) -> Result<Scalar> {

@@ -2,7 +2,9 @@
 
 mod contract;
 mod function;
+mod indexing;
 mod reduce;
+mod remake;
 mod views;
 
 use std::collections::HashMap;
@@ -12,6 +14,7 @@ use overdub_ir::{Error, ErrorKind, Fault, Literal, Location, Result, Scalar, Sca
 
 pub use self::contract::Labelled;
 pub use self::function::{Callee, Function};
+pub(crate) use self::remake::renamed;
 pub(crate) use self::views::reshaped;
 use crate::{Affine, Reducer, Shape, volume};
 
@@ -20,6 +23,13 @@ pub const MAX_RANK: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(pub(crate) usize);
+
+impl NodeId {
+    /// A small number, for side tables.
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Node {
@@ -97,6 +107,8 @@ pub struct Graph {
     known: HashMap<Node, NodeId>,
     names: HashMap<NodeId, String>,
     pub(crate) buffers: Vec<Buffer>,
+    /// Whether a view of a buffer stays a `Read`, so that each `Buffer` node is a whole array.
+    pub(crate) keeps_views: bool,
     /// Where the operations that follow were written.
     pub location: Option<Location>,
 }

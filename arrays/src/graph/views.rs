@@ -23,7 +23,7 @@ impl Graph {
         let op = match op {
             ArrayOp::Const(_) | ArrayOp::Argument(_) => op,
             ArrayOp::Position(position) => ArrayOp::Position(composed(&position)),
-            ArrayOp::Buffer(Place { buffer, address }) => {
+            ArrayOp::Buffer(Place { buffer, address }) if !self.keeps_views => {
                 ArrayOp::Buffer(Place { buffer, address: composed(&address) })
             }
             ArrayOp::Read(inner, indices) if let Some(indices) = Index::all_affine(&indices) => {
@@ -58,7 +58,7 @@ impl Graph {
         Ok(self.read(node, indices, shape))
     }
 
-    pub(super) fn length(&self, node: NodeId, axis: usize) -> Result<usize> {
+    pub(crate) fn length(&self, node: NodeId, axis: usize) -> Result<usize> {
         let missing = || self.mismatch(format!("{} has no axis {axis}", self.describe(node, "the array")));
         self[node].shape.get(axis).copied().ok_or_else(missing)
     }
@@ -149,11 +149,15 @@ impl Graph {
         }
         let op = match op {
             ArrayOp::Const(_) | ArrayOp::Argument(_) => op,
+            ArrayOp::Buffer(_) if count == 0 && self.keeps_views => ArrayOp::Reshape(node),
             ArrayOp::Buffer(_) if count == 0 => {
                 ArrayOp::Buffer(Place { address: Affine::default(), ..self.place(node) })
             }
             _ if count == 0 => op,
-            ArrayOp::Buffer(Place { buffer, address }) if let Some(address) = reshaped(&address, &before, shape) => {
+            ArrayOp::Buffer(Place { buffer, address })
+                if !self.keeps_views
+                    && let Some(address) = reshaped(&address, &before, shape) =>
+            {
                 ArrayOp::Buffer(Place { buffer, address })
             }
             _ => {

@@ -13,6 +13,7 @@ mod settings;
 mod surroundings;
 mod tensor;
 mod tokens;
+mod tree;
 
 use proc_macro::TokenStream;
 
@@ -58,6 +59,12 @@ pub fn reflect(item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Plain)]
 pub fn plain(item: TokenStream) -> TokenStream {
     plain::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Lets a struct go into and come out of traces. Its type parameters stand for its arrays.
+#[proc_macro_derive(Tree)]
+pub fn tree(item: TokenStream) -> TokenStream {
+    tree::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// One statement of index notation, which `docs/index-notation.md` describes. Its names are Rust's variables and functions.

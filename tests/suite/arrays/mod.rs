@@ -9,11 +9,10 @@ mod random_arrays;
 mod random_notation;
 mod schedules;
 
-use std::ops::Range;
-
 use overdub::{Result, Schedule};
 
 use crate::support::backends::widths;
+use crate::support::seeds;
 
 /// The message of an error.
 #[track_caller]
@@ -28,13 +27,6 @@ fn every_schedule() -> impl Iterator<Item = Schedule> {
 
 fn in_pool<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> R {
     rayon_core::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
-}
-
-/// `OVERDUB_SEEDS`, or the first `count`.
-fn seeds(count: u64) -> Range<u64> {
-    let Ok(text) = std::env::var("OVERDUB_SEEDS") else { return 0..count };
-    let (start, end) = text.split_once("..").expect("OVERDUB_SEEDS is a range");
-    start.parse().unwrap()..end.parse().unwrap()
 }
 
 fn random_schedule(random: &mut fastrand::Rng, rank: usize) -> Schedule {

@@ -9,6 +9,7 @@ pub mod typed;
 pub mod values;
 
 use std::io::Write;
+use std::ops::Range;
 use std::path::PathBuf;
 
 /// Says that a check could not run. Where `OVERDUB_NO_SKIP` is set, as in CI, that is a failure.
@@ -29,6 +30,13 @@ pub fn data_file(name: &str) -> Option<PathBuf> {
         skip(&format!("the checks on {name}; set OVERDUB_DATA to its folder"));
     }
     path
+}
+
+/// `OVERDUB_SEEDS`, or the first `count`.
+pub fn seeds(count: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("OVERDUB_SEEDS") else { return 0..count };
+    let (start, end) = text.split_once("..").expect("OVERDUB_SEEDS is a range");
+    start.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Compares `text` with the file of that name under `snapshots/`.
