@@ -192,7 +192,12 @@ fn operation(scopes: &mut [Scope], built: &mut Built, node: &Node, operands: &[V
     std::mem::swap(graph, &mut built.graph);
     let result = built.node(node, &operands);
     std::mem::swap(graph, &mut built.graph);
-    Ok((level, result.map_err(|error| error.at(&graph.location))?))
+    let result = result.map_err(|error| error.at(&graph.location))?;
+    if operands.is_empty() && matches!(graph[result].op, ArrayOp::Buffer(_)) {
+        let error = Error::new(ErrorKind::Mismatch, "a trace can't capture an array that is on a device");
+        return Err(error.at(&graph.location).with_help("fetch it to the host first"));
+    }
+    Ok((level, result))
 }
 
 /// The node of the innermost scope that `root` stands for.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use overdub_arrays::Affine;
-use overdub_ir::{Function, Inst, Literal, Overflow, Region, Scalar, ScalarOp, Value};
+use overdub_ir::{Function, Inst, Literal, Op, Overflow, Region, Scalar, ScalarOp, Value};
 
 use super::memory::Access;
 use super::value::{Number, Val};
@@ -138,7 +138,18 @@ impl<'h, 'm> Emitter<'h, 'm> {
         carried: Vec<Val<'h>>,
         body: Region,
     ) -> Emitted<Vec<Val<'h>>> {
-        self.in_order(self.hlo.constant(true), None, carried, None, |this, _, carried| {
+        let function = frame.function;
+        let outside = |value| (function.home(value) != body).then(|| frame.get(value));
+        let most = super::bound::counter(function, body).and_then(|(place, end)| {
+            let end = match (function.definition(end), outside(end)) {
+                (_, Some(end)) => end.into_number().literal(),
+                (Some(&Op::Len(view)), _) if let Some(Val::View(view)) = outside(view) => view.len.literal(),
+                _ => function.literal(end),
+            };
+            let passes = end?.as_int()? - carried[place].clone().into_number().literal()?.as_int()?;
+            usize::try_from(passes.max(0) + 1).ok()
+        });
+        self.in_order(self.hlo.constant(true), None, carried, most, |this, _, carried| {
             let mut next = this.region(frame, body, carried)?;
             Ok((this.tensor(&next.remove(0).into_number()), next))
         })

@@ -4,6 +4,7 @@
 //! loops around it. A value is a tensor over the first axes of those. Both arms of a branch run, each under a mask that
 //! decides what counts as stored or failed. Memory is a tensor that each store replaces.
 
+mod bound;
 mod loops;
 mod memory;
 mod value;

@@ -73,6 +73,8 @@ impl Jobs {
         let mut command = Command::new(python());
         command.arg(self.folder.join("run_xla.py")).args(self.jobs.iter().map(|job| &job.0));
         command.args(["--cpu-devices", &devices.to_string()]);
+        // Compiling takes far longer than these programs run.
+        command.env("XLA_FLAGS", "--xla_backend_optimization_level=0");
         command
     }
 

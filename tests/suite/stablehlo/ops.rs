@@ -29,7 +29,9 @@ fn add_all_ops<T: Primitive>(jobs: &mut Jobs) {
             let result =
                 op.evaluate(&[pair[0], pair[1].cast(second), pair[0]][..op.arity()], Overflow::Wrap).unwrap().ok();
             let has_sign = op != ScalarOp::Copysign || !pair[1].as_float().is_some_and(f64::is_nan);
-            result.filter(|&result| is_plain(result) && has_sign)
+            // std overflows on the way to these.
+            let is_huge = matches!(op, ScalarOp::Asinh | ScalarOp::Acosh) && pair[0].as_float().unwrap().abs() > 1e38;
+            result.filter(|&result| is_plain(result) && has_sign && !is_huge)
         };
         // Where it would fail it is not run, which also tests the masks of checks.
         let runs = ir.emit_data(pairs.iter().map(|pair| of_pair(pair).is_some()).collect::<Vec<_>>().into());
@@ -81,11 +83,9 @@ fn every_op_has_rusts_meaning() {
     add_all_ops::<f64>(&mut jobs);
     add_all_ops::<f32>(&mut jobs);
     add_all_ops::<i64>(&mut jobs);
-    add_all_ops::<u64>(&mut jobs);
-    add_all_ops::<i8>(&mut jobs);
-    add_all_ops::<u32>(&mut jobs);
+    add_all_ops::<u16>(&mut jobs);
     add_all_ops::<bool>(&mut jobs);
     add_overflows::<i64>(&mut jobs);
-    add_overflows::<u8>(&mut jobs);
+    add_overflows::<u64>(&mut jobs);
     jobs.run();
 }

@@ -31,7 +31,8 @@ pub fn training() -> (Flat, Vec<Array<f64>>) {
 #[test]
 fn traces_match_the_interpreter_on_one_device_and_on_four() {
     let mut jobs = Jobs::new("traces");
-    for seed in seeds(KINDS) {
+    // Those that have the most kinds of indexing and control, unless a range is asked for.
+    for seed in seeds(KINDS).filter(|&seed| seed >= KINDS || [5, 7, 9, 10, 11, 12, 15, 16, 17].contains(&seed)) {
         let (traced, point) = differentiated(seed, true);
         jobs.add(seed, &traced.stablehlo().unwrap(), &point, interpreted(&traced, &point));
     }

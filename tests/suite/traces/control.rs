@@ -38,11 +38,11 @@ fn what_does_not_run_can_not_fail() {
 fn a_bound_that_is_too_low_fails_also_under_grad() {
     let halve = |most, x: Traced<f64>| while_at_most(most, x, |x| x.greater(1.0), |x| x * 0.5);
     assert_eq!(
-        run(8.0, |x| (halve(3, x.clone()), grad(x, |x| halve(3, x)))).map(|(a, b)| [a[0], b[0]]).unwrap(),
+        run(8.0_f64, |x| (halve(3, x.clone()), grad(x, |x| halve(3, x)))).map(|(a, b)| [a[0], b[0]]).unwrap(),
         [1.0, 0.125]
     );
-    assert_eq!(refusal(run(8.0, |x| halve(2, x))), "the loop needs more than 2 passes");
-    assert_eq!(refusal(run(8.0, |x| grad(x, |x| halve(2, x)))), "the loop needs more than 2 passes");
+    assert_eq!(refusal(run(8.0_f64, |x| halve(2, x))), "the loop needs more than 2 passes");
+    assert_eq!(refusal(run(8.0_f64, |x| grad(x, |x| halve(2, x)))), "the loop needs more than 2 passes");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn step(kind: u64, random: &mut Rng, [a, b]: [Matrix; 2], is_bounded: bool) -> M
         3 => a.greater(0.1).select(a.ln() * 0.3, b.exp()),
         4 => a.matmul(b.transpose()) * 0.5,
         5 => a.reversed(axis) + b.reshape([SIDE * SIDE]).step_by(0, -3),
-        6 => a.mean_over(keep(axis)) * b.max_over(axis) + a.min(),
+        6 => a.mean_over(keep(axis)) * b.max_over(axis) + a.min() * b,
         7 => a.product_over(keep(axis)) + b,
         8 => concatenate(axis, [a.slice(axis, 1..), b.slice(axis, ..1).cos()]),
         9 => gather(&a, axis, places) * b,

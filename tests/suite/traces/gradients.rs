@@ -139,7 +139,7 @@ fn matrix_products_agree_with_their_sums() {
 fn a_loop_without_a_bound_has_derivatives_of_any_order() {
     // The least power of `x` that reaches 100.
     let power = |x: Traced<f64>| while_loop(1.0_f64, |power| power.less(100.0), |power| power * &x);
-    let both = trace(0.0, |x| (grad(&x, power), grad(&x, |x| grad(x, power)), hessian(&x, power))).unwrap();
+    let both = trace(0.0_f64, |x| (grad(&x, power), grad(&x, |x| grad(x, power)), hessian(&x, power))).unwrap();
     for (x, n) in [(200.0_f64, 1), (3.0, 5), (1.001, 4608)] {
         let (first, second, forward) = both.call(x).unwrap();
         let expected = [1, n - 1, n - 1]
@@ -148,7 +148,7 @@ fn a_loop_without_a_bound_has_derivatives_of_any_order() {
             .map(|(factor, order)| f64::from(n * factor) * x.powi(n - order));
         assert_close(&[first[0], second[0], forward[0]], &Vec::from_iter(expected), 1e-10, x);
     }
-    let each = run([200.0, 3.0], |x| (vmap(&x, |x| grad(x, power)), grad(x, |x| vmap(x, power).sum()))).unwrap();
+    let each = run([200.0_f64, 3.0], |x| (vmap(&x, |x| grad(x, power)), grad(x, |x| vmap(x, power).sum()))).unwrap();
     assert!(each.0 == [1.0, 405.0] && each.1 == each.0);
     assert!(refusal(both.program()).contains("has no known bound"));
     assert!(refusal(both.stablehlo()).contains("has no known bound"));

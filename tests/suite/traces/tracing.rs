@@ -100,7 +100,7 @@ fn a_trace_is_ordinary_ir() {
     program.jit().unwrap().call(&a, 0.5, &mut compiled).unwrap();
     program.interpret().unwrap().call(&a, 0.5, &mut interpreted).unwrap();
     assert!(traced.call((&a, 0.5)).unwrap() == compiled && compiled == interpreted && compiled[1] > 0.0);
-    let error = program.interpret().unwrap().call(&a[..].split_at(1).1, 0.5, &mut compiled).unwrap_err();
+    let error = program.interpret().unwrap().call(a.split_at(1).1, 0.5, &mut compiled).unwrap_err();
     assert_eq!(error.message(), "argument 1 doesn't have the 72 elements of a f64[8, 9]");
 }
 
