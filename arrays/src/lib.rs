@@ -7,6 +7,7 @@
 
 mod affine;
 pub mod block;
+pub mod gpu;
 pub mod graph;
 mod nest;
 pub mod notation;

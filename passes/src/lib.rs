@@ -23,11 +23,13 @@ pub mod values;
 mod vmap;
 
 pub use buffers::RemoveBuffers;
+#[doc(hidden)]
+pub use buffers::frame_buffers;
 pub use common_subexpressions::CommonSubexpressions;
 pub use derivative::{ForgetRules, Forward, Jacobian, Reverse, Rules, chain_rule, has_slope};
 pub use fast_math::FastMath;
 pub use fold::{Fold, Unroll};
-pub use fuse::{Fuse, RemoveTemporaries};
+pub use fuse::{Fuse, FusionReport, RemoveTemporaries};
 pub use hoist::Hoist;
 pub use inline::Inline;
 pub use merge_branches::MergeBranches;
