@@ -195,7 +195,7 @@ fn operation(scopes: &mut [Scope], built: &mut Built, node: &Node, operands: &[V
     let result = result.map_err(|error| error.at(&graph.location))?;
     if operands.is_empty() && matches!(graph[result].op, ArrayOp::Buffer(_)) {
         let error = Error::new(ErrorKind::Mismatch, "a trace can't capture an array that is on a device");
-        return Err(error.at(&graph.location).with_help("fetch it to the host first"));
+        return Err(error.at(&graph.location).with_help("fetch it with `to_host`"));
     }
     Ok((level, result))
 }

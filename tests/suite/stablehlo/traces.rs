@@ -8,10 +8,10 @@ use overdub::trace::{Traced, cond, gather, repeat, trace, value_and_grad, vmap, 
 use super::{Expected, Jobs, literals};
 use crate::support::seeds;
 use crate::traces::generated::{KINDS, differentiated};
-use crate::traces::{Flat, through_ir};
+use crate::traces::{Flat, interpret};
 
 pub fn interpreted(traced: &Flat, arguments: &[Array<f64>]) -> Expected {
-    let results = through_ir(traced, arguments, false).map_err(|error| error.message().to_owned())?;
+    let results = interpret(traced, arguments).map_err(|error| error.message().to_owned())?;
     Ok(results.iter().map(|result| literals(result)).collect())
 }
 

@@ -2,13 +2,15 @@
 
 use fastrand::Rng;
 use overdub::array::{concatenate, keep};
+use overdub::ir::Output;
 use overdub::prelude::*;
 use overdub::trace::{
     Traced, cond, gather, grad, jvp, scan, scatter_add, trace, value_and_grad, vmap, vmap_over, while_at_most,
     while_loop,
 };
 
-use super::{Flat, assert_close, through_ir};
+use super::{Flat, assert_close, interpret, through_ir};
+use crate::support::gpu::device;
 use crate::support::seeds;
 
 type Matrix = Traced<f64>;
@@ -110,7 +112,7 @@ fn forward_reverse_and_finite_differences_agree() {
         assert_close(&[results[0][0], slope], &[value[0], change[0]], 1e-11, seed);
         assert_close(&[(moved(1e-6).0[0] - moved(-1e-6).0[0]) / 2e-6], &[slope], 1e-5, seed);
         let (bounded, _) = differentiated(seed, true);
-        for (interpreted, direct) in through_ir(&bounded, &point, false).unwrap().iter().zip(&results) {
+        for (interpreted, direct) in interpret(&bounded, &point).unwrap().iter().zip(&results) {
             assert_close(interpreted, direct, 1e-11, seed);
         }
     }
@@ -133,5 +135,25 @@ fn vmap_agrees_with_a_loop_and_composes_with_grad_in_both_orders() {
         for slopes in [inside, outside] {
             assert_close(&slopes, &[&*each[0][1], &*each[1][1]].concat(), 1e-11, seed);
         }
+    }
+}
+
+#[test]
+fn the_ir_of_gradients_and_draws_has_the_same_bits_compiled_and_on_the_gpu() {
+    let point = vec![Array::from_fn([8, 8], |[i, j]| (i + 2 * j) as f64 / 20.0).unwrap()];
+    let noisy = trace(&point, |point| {
+        let noise = overdub::trace::Generator::new(9_u64).normal::<f64>([8, 8]);
+        vec![grad(&point[0], |x| x.matmul(&x + noise).tanh().sum())]
+    });
+    for (traced, point) in [(noisy.unwrap(), point), differentiated(16, true), differentiated(17, true)] {
+        let compiled = through_ir(&traced, &point, |program, all| program.jit()?.call_untyped(all, &mut Output::Standard));
+        let on_gpu = through_ir(&traced, &point, |program, all| {
+            let handle = program.cuda(device())?;
+            let results = handle.call_untyped(all);
+            assert!(handle.loops().iter().any(|report| report.grid_passes() > 0));
+            results
+        });
+        let expected = interpret(&traced, &point).unwrap();
+        assert_eq!([&compiled.unwrap(), &on_gpu.unwrap()], [&expected; 2]);
     }
 }

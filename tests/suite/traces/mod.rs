@@ -6,9 +6,9 @@ pub mod generated;
 mod gradients;
 mod tracing;
 
-use overdub::ir::{Argument, Output};
+use overdub::ir::{Argument, Datum, Output};
 use overdub::trace::{Trace, Traced};
-use overdub::{Array, Result};
+use overdub::{Array, Program, Result};
 
 /// A trace of any count of `f64` arrays.
 pub type Flat = Trace<Vec<Traced<f64>>, Vec<Traced<f64>>>;
@@ -24,18 +24,19 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64, what: impl
     );
 }
 
-/// What the trace's IR gives, on the interpreter or compiled.
-pub fn through_ir(trace: &Flat, arguments: &[Array<f64>], is_compiled: bool) -> Result<Vec<Vec<f64>>> {
+/// What the trace's IR gives on the interpreter.
+pub fn interpret(trace: &Flat, arguments: &[Array<f64>]) -> Result<Vec<Vec<f64>>> {
+    through_ir(trace, arguments, |program, all| program.interpret()?.call_untyped(all, &mut Output::Standard))
+}
+
+fn through_ir(trace: &Flat, arguments: &[Array<f64>], call: impl FnOnce(&Program, &mut [Argument<'_>]) -> Result<Vec<Datum>>) -> Result<Vec<Vec<f64>>> {
     let mut results: Vec<Vec<f64>> =
         trace.outputs().arrays().map(|(_, shape)| vec![f64::NAN; shape.iter().product()]).collect();
     let inputs =
         arguments.iter().map(|own| if own.shape().is_empty() { own[0].into() } else { Argument::from(&**own) });
     let mut all: Vec<Argument<'_>> =
         inputs.chain(results.iter_mut().map(|result| result.as_mut_slice().into())).collect();
-    match (trace.program()?, is_compiled) {
-        (program, true) => program.jit()?.call_untyped(&mut all, &mut Output::Standard)?,
-        (program, false) => program.interpret()?.call_untyped(&mut all, &mut Output::Standard)?,
-    };
+    call(&trace.program()?, &mut all)?;
     Ok(results)
 }
 
