@@ -1,7 +1,7 @@
 //! The machine-code back ends of overdub. Users reach them through `overdub::jit`.
 //!
 //! Cranelift compiles every function. Loops that the vectoriser accepts also get a kernel, from the direct AVX-512 or
-//! AVX2 emitter or from Cranelift's 128-bit vectors.
+//! AVX2 emitter or from Cranelift's 128-bit vectors. Run-time expressions go through [`tape`], which skips Cranelift.
 
 mod cranelift;
 mod disassembly;
@@ -12,6 +12,7 @@ mod optimise;
 mod options;
 mod report;
 mod runtime;
+pub mod tape;
 mod unroll_recursion;
 mod vector;
 mod x86;

@@ -24,6 +24,7 @@ pub mod reduction;
 pub mod routine;
 mod schedule;
 pub mod sum;
+pub mod template;
 
 use overdub_ir::{Function, Inst, Math, Op, Value};
 
@@ -58,7 +59,7 @@ pub struct Takeover {
 
 /// Vectorises the loop `inst`, or says what prevents it. The arguments of a `Loop` may be parameters of its body.
 pub fn vectorise(function: &Function, inst: Inst, math: Math) -> Result<(VectorLoop, Option<Takeover>), Obstacle> {
-    let &Op::Loop { body, .. } = function.op(inst) else { return Ok((vectorise_for(function, inst, math)?, None)) };
+    let &Op::Loop { body, .. } = function.op(inst) else { return Ok((vectorise_for(function, inst, math, 32)?, None)) };
     let refusal = || {
         let reason = "it may end on any pass, and doesn't count up by one to a fixed end, or holds a loop or a call";
         Obstacle::new(reason, function.location(inst))
@@ -75,12 +76,12 @@ pub fn vectorise(function: &Function, inst: Inst, math: Math) -> Result<(VectorL
     let carried =
         |&inst: &Inst| if let Op::For { carried, .. } = counted.op(inst) { Some((inst, carried)) } else { None };
     let (inst, carried) = counted.insts(counted.body()).iter().find_map(carried).ok_or_else(refusal)?;
-    let mut vector_loop = vectorise_for(counted, inst, math)?;
+    let mut vector_loop = vectorise_for(counted, inst, math, 32)?;
     vector_loop.arguments.rename(source);
     Ok((vector_loop, Some(Takeover { range: [counter, end], reduced: carried.iter().copied().map(source).collect() })))
 }
 
-fn vectorise_for(function: &Function, inst: Inst, math: Math) -> Result<VectorLoop, Obstacle> {
+fn vectorise_for(function: &Function, inst: Inst, math: Math, least_lane_bits: u32) -> Result<VectorLoop, Obstacle> {
     let body = function.op(inst).regions()[0];
     let addresses = Addresses::new(function, body);
     let obstacles = Obstacles::new(function, &addresses, body, math);
@@ -90,6 +91,6 @@ fn vectorise_for(function: &Function, inst: Inst, math: Math) -> Result<VectorLo
     let chains = chain::find(function, &obstacles, inst, math)?;
     let lower = |lane_bits| lower::lower(function, (&addresses, &obstacles), &chains, body, lane_bits);
     // Narrow lanes hold twice the iterations, so they are used unless a 64-bit value is really computed.
-    let narrow = lower(32)?;
+    let narrow = lower(least_lane_bits)?;
     if narrow.body.has(|op| op == LaneOp::TooWide) { lower(64) } else { Ok(narrow) }
 }

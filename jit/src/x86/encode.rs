@@ -97,6 +97,10 @@ pub struct Assembler {
 }
 
 impl Assembler {
+    pub fn with_capacity(bytes: usize) -> Assembler {
+        Assembler { bytes: Vec::with_capacity(bytes), pool_references: Vec::new() }
+    }
+
     pub fn vector(&mut self, opcode: Opcode, operands: Operands) {
         let Operands { reg, source, rm, mask, broadcast, immediate } = operands;
         let inverted = |number: u8, bit: u8| !number >> bit & 1;

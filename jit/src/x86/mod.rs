@@ -86,9 +86,14 @@ fn shapes(body: &Body, lanes: u32) -> Vec<Shape> {
     choices.iter().filter(fits).map(|&(vectors, group)| Shape::wide(lanes, vectors, group)).collect()
 }
 
-fn emit(routine: &Routine, isa: Isa) -> Code {
+pub fn emit(routine: &Routine, isa: Isa) -> Code {
     let selection = Selection::new(routine, isa);
     // The registers that a first attempt leaves idle hold constants in the second.
     let (_, idle_registers) = frame::assemble(&selection, 0);
     frame::assemble(&selection, idle_registers).0
+}
+
+/// [`emit`] in half the time, with constants read from memory.
+pub fn emit_unpinned(routine: &Routine, isa: Isa) -> Code {
+    frame::assemble(&Selection::new(routine, isa), 0).0
 }

@@ -1,9 +1,11 @@
 //! The parsers under random input, and past their limits. `scripts/fuzz_parsers` makes long runs of these.
 
 use overdub::array::Notation;
+use overdub::expression::{Expression, Operator};
 use overdub::ir::{Module, ScalarOp};
 use overdub::{Error, ErrorKind};
 
+use super::bits;
 use super::mutation::fuzz;
 
 const IR_WITH_DATA: &str = r#"overdub-ir 1
@@ -61,6 +63,27 @@ fn index_notation_survives_fuzzing() {
     fuzz(&seeds, vocabulary, |text| {
         let notation = text.parse::<Notation>().inspect_err(|error| assert!(is_in(text, error), "{error}"))?;
         assert_eq!(notation.to_string(), text);
+        Ok(())
+    });
+}
+
+#[test]
+fn expression_text_survives_fuzzing() {
+    let seeds = [
+        "exp(-((theta - t1) / sigma) ** 2 / 2) / (sqrt(2 * pi) * sigma)",
+        "-x^-2^y - -3 * -(4) % +.5e-3",
+        "a = max(x, -inf);\nb = 2; t0 = fma(a, b, a); atan2(t0, b) + t0 * t_0",
+        "θ₁ × 1 − -(-NaN) ÷ abs(-x)^1",
+    ];
+    let names: Vec<&str> = Operator::BUILT_IN.iter().map(|operator| operator.name()).collect();
+    fuzz(&seeds, &format!("{} x a t0 t1 pi inf NaN + - * / % ^ ** = ; . e −", names.join(" ")), |text| {
+        let _ = text.parse::<Expression<f32>>().map(|own| assert_eq!(own.language().parse(&own.to_string()).unwrap(), own));
+        let expression = text.parse::<Expression>().inspect_err(|error| assert!(is_in(text, error), "{error}"))?;
+        let point = vec![0.75; expression.variables().len()];
+        for same in [expression.clone(), expression.simplified().unwrap(), expression.with_sharing()] {
+            assert_eq!(same.language().parse(&same.to_string()).unwrap(), same);
+            assert_eq!(bits(&[same.value(&point).unwrap()]), bits(&[expression.value(&point).unwrap()]));
+        }
         Ok(())
     });
 }

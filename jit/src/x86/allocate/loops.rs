@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Allocator, Places, TRANSFER_SLOT, word_address};
+use super::{Allocator, Places, TRANSFER_SLOT, Uses, word_address};
 use crate::vector::body::Course;
 use crate::vector::launch::FUEL_LEFT;
 use crate::x86::encode::{Condition, Operands, RAX, Rm};
@@ -22,7 +22,7 @@ pub struct OpenLoop {
 }
 
 /// Gives each value that a loop uses from before it one more use, at the loop's end.
-pub fn keep_alive_through_loops(selection: &Selection, uses: &mut [Vec<usize>]) {
+pub fn keep_alive_through_loops(selection: &Selection, uses: &mut [Uses]) {
     for inner in &selection.loops {
         for (uses, register) in uses.iter_mut().zip(&selection.registers) {
             if register.born <= inner.enter && uses.iter().any(|&place| inner.holds(place)) {

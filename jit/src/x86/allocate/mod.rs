@@ -5,6 +5,8 @@
 mod forms;
 mod loops;
 
+use smallvec::SmallVec;
+
 use self::loops::OpenLoop;
 use super::Isa;
 use super::encode::{Assembler, Gpr, Operands, RAX, RDI, RSI, RSP, Rm};
@@ -12,6 +14,11 @@ use super::select::{Class, Fold, Memory, Selection, Virtual};
 
 /// The slot through which a general register reaches a vector, and a mask reaches a branch.
 const TRANSFER_SLOT: u32 = 0;
+/// More words than this, each repeated into a vector of the frame, would crowd the cache.
+const MOST_REPEATED_WORDS: usize = 128;
+
+/// The instructions that use a value, in order.
+type Uses = SmallVec<[usize; 2]>;
 
 /// Where every value is. The exit path starts from a copy.
 #[derive(Clone)]
@@ -20,6 +27,8 @@ pub struct Places {
     memory: Vec<Option<Memory>>,
     /// For each class, the value in each register.
     holders: [[Option<Virtual>; 32]; 2],
+    /// For each class, a bit for each register that has a holder.
+    taken: [u32; 2],
     free_slots: Vec<u32>,
 }
 
@@ -29,8 +38,7 @@ pub struct Allocator<'a> {
     pub places: Places,
     /// The argument words that are kept in general registers.
     pointers: &'a [(usize, Gpr)],
-    /// The instructions that use each value, in order.
-    uses: Vec<Vec<usize>>,
+    uses: Vec<Uses>,
     /// The values that keep their place through every pass of the loop.
     is_pinned: Vec<bool>,
     /// The values that the current instruction needs, which can't be evicted.
@@ -49,7 +57,8 @@ pub struct Allocator<'a> {
 impl<'a> Allocator<'a> {
     pub fn new(selection: &'a Selection, pointers: &'a [(usize, Gpr)]) -> Self {
         let count = selection.registers.len();
-        let mut uses = vec![Vec::new(); count];
+        let mut uses = Vec::new();
+        uses.resize_with(count, Uses::new);
         for (place, instruction) in selection.instructions.iter().enumerate() {
             instruction.sources.iter().for_each(|&source| uses[source].push(place));
         }
@@ -57,8 +66,8 @@ impl<'a> Allocator<'a> {
         let memory = selection.registers.iter().map(|register| register.home).collect();
         Allocator {
             selection,
-            code: Assembler::default(),
-            places: Places { register: vec![None; count], memory, holders: [[None; 32]; 2], free_slots: Vec::new() },
+            code: Assembler::with_capacity(8 * selection.instructions.len() + selection.pool.len() + 512),
+            places: Places { register: vec![None; count], memory, holders: [[None; 32]; 2], taken: [0; 2], free_slots: Vec::new() },
             pointers,
             uses,
             is_pinned: vec![false; count],
@@ -84,12 +93,15 @@ impl<'a> Allocator<'a> {
     /// Emits the code before the loop: the `count` most used invariant values go into registers for good.
     pub fn pin_invariants(&mut self, count: usize) {
         let mut invariants: Vec<Virtual> = (0..self.uses.len()).filter(|&value| self.is_invariant(value)).collect();
-        for &value in &invariants {
-            // AVX2 can't repeat a word while it computes, so the word is repeated once, into the frame.
-            if let (Isa::Avx2, Some(Memory::Word(_))) = (self.selection.isa, self.places.memory[value]) {
+        let words: Vec<Virtual> = invariants.iter().copied().filter(|&value| self.needs_repeating(value)).collect();
+        if words.len() <= MOST_REPEATED_WORDS || !self.selection.loops.is_empty() {
+            for value in words {
                 self.load(value, 0);
                 self.save(value, 0);
             }
+        }
+        if count == 0 {
+            return;
         }
         let hot_uses =
             |value: Virtual| self.uses[value].iter().map(|&place| self.selection.weight(place)).sum::<usize>();
@@ -123,6 +135,11 @@ impl<'a> Allocator<'a> {
         matches!(self.selection.registers[value].home, Some(Memory::Accumulator(_) | Memory::Ring { .. }))
     }
 
+    /// AVX2 can't repeat a word while it computes. So that is done once, into the frame, or else into a register.
+    fn needs_repeating(&self, value: Virtual) -> bool {
+        self.selection.isa == Isa::Avx2 && matches!(self.places.memory[value], Some(Memory::Word(_)))
+    }
+
     fn is_invariant(&self, value: Virtual) -> bool {
         self.selection.registers[value].home.is_some_and(|home| !matches!(home, Memory::Stream { .. }))
     }
@@ -137,17 +154,19 @@ impl<'a> Allocator<'a> {
     }
 
     fn dies_here(&self, value: Virtual) -> bool {
-        !self.is_pinned[value] && self.next_use(value).is_none()
+        !self.is_pinned[value] && self.uses[value].last().is_none_or(|&last| last <= self.now)
     }
 
     fn assign(&mut self, value: Virtual, register: u8) {
         self.places.register[value] = Some(register);
         self.places.holders[self.class(value) as usize][usize::from(register)] = Some(value);
+        self.places.taken[self.class(value) as usize] |= 1 << register;
     }
 
     fn unassign(&mut self, value: Virtual) {
         if let Some(register) = self.places.register[value].take() {
             self.places.holders[self.class(value) as usize][usize::from(register)] = None;
+            self.places.taken[self.class(value) as usize] &= !(1 << register);
         }
     }
 
@@ -166,9 +185,10 @@ impl<'a> Allocator<'a> {
     }
 
     fn free_register(&mut self, class: Class) -> u8 {
-        let holders = self.places.holders[class as usize];
-        if let Some(register) = self.registers(class).find(|&register| holders[usize::from(register)].is_none()) {
-            return register;
+        let (registers, holders) = (self.registers(class), &self.places.holders[class as usize]);
+        let lowest = registers.start + (self.places.taken[class as usize] >> registers.start).trailing_ones() as u8;
+        if lowest < registers.end {
+            return lowest;
         }
         // A value that is in memory already costs no store, so it counts as further away.
         let distance = |&value: &Virtual| {
@@ -176,7 +196,7 @@ impl<'a> Allocator<'a> {
                 << usize::from(self.places.memory[value].is_some())
         };
         let candidates =
-            holders.into_iter().flatten().filter(|value| !self.is_pinned[*value] && !self.locked.contains(value));
+            holders.iter().copied().flatten().filter(|value| !self.is_pinned[*value] && !self.locked.contains(value));
         let victim = candidates.max_by_key(distance).expect("an instruction locks fewer registers than a class has");
         let register = self.places.register[victim].expect("the victim has a register");
         self.evict(victim);
@@ -273,7 +293,7 @@ impl<'a> Allocator<'a> {
         // A stream may be misaligned, which makes each read of it dear.
         let is_reread_stream =
             matches!(self.places.memory[value], Some(Memory::Stream { .. })) && !self.dies_here(value);
-        if fold == Fold::Never || is_reread_stream {
+        if fold == Fold::Never || is_reread_stream || self.needs_repeating(value) {
             self.in_register(value);
         }
     }
@@ -287,7 +307,7 @@ impl<'a> Allocator<'a> {
             self.instruction(instruction);
             if place < self.selection.salvage_start {
                 self.peak_pressure =
-                    self.peak_pressure.max(self.places.holders[Class::Vector as usize].iter().flatten().count());
+                    self.peak_pressure.max(self.places.taken[Class::Vector as usize].count_ones() as usize);
             }
         }
     }

@@ -143,11 +143,11 @@ impl Selection {
             isa,
             lane_bytes: routine.lane_bits / 8,
             block: routine.block,
-            instructions: Vec::new(),
+            instructions: Vec::with_capacity(routine.steps.len()),
             commit_start: 0,
             salvage_start: 0,
             can_exit: routine.can_exit(),
-            registers: Vec::new(),
+            registers: Vec::with_capacity(routine.steps.len()),
             pool: Vec::new(),
             loops: routine.loops.iter().cloned().map(Loop::new).collect(),
             needs_fuel: routine.needs_fuel(),
@@ -156,7 +156,7 @@ impl Selection {
             entering: Vec::new(),
             open_loops: Vec::new(),
         };
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(routine.steps.len());
         selection.steps(&routine.steps[..routine.commit_start], &mut values);
         selection.commit_start = selection.instructions.len();
         selection.steps(&routine.steps[routine.commit_start..routine.salvage_start], &mut values);
