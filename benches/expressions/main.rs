@@ -21,7 +21,8 @@ fn main() {
         prospero(&vm::parse(&text).unwrap());
     }
     let (language, features) = (Language::with_variables(FEATURES).unwrap(), workloads::features());
-    let parse = |trees: Vec<Tree>| trees.iter().map(|tree| language.parse(&tree.to_string()).unwrap()).collect::<Vec<_>>();
+    let parse =
+        |trees: Vec<Tree>| trees.iter().map(|tree| language.parse(&tree.to_string()).unwrap()).collect::<Vec<_>>();
     evaluation(&parse(workloads::fresh_trees()), &features);
     latency(&parse(workloads::arithmetic_trees(COMPILED_TREES, 30)), &features);
 
@@ -74,7 +75,8 @@ fn evaluation(trees: &[Expression], features: &[Vec<f64>]) {
     let mut slopes: Vec<Vec<f64>> = trees.iter().map(Expression::constants).collect();
     for (strategy, side) in [(Strategy::Plan, "overdub, plan"), (Strategy::Compile, "overdub, compiled")] {
         let mut workspace = Workspace::new().strategy(strategy);
-        let time = best(50, || trees.iter().for_each(|tree| _ = workspace.evaluate(tree, features, &mut values).unwrap()));
+        let time =
+            best(50, || trees.iter().for_each(|tree| _ = workspace.evaluate(tree, features, &mut values).unwrap()));
         report("reused trees", side, time / trees.len() as f64, 0.0);
         let time = best(50, || {
             for (tree, slopes) in trees.iter().zip(&mut slopes) {

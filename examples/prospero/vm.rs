@@ -38,8 +38,11 @@ impl<'a> Reader<'a> {
             }
             ("const", ..) => return Err("`const` takes one number".into()),
             _ => {
-                let operator: Operator = self.language.operator(op).ok_or_else(|| format!("`{op:.40}` is not an operation"))?;
-                let find = |name: &&str| self.nodes.get(name).copied().ok_or_else(|| format!("`{name:.40}` is not defined above"));
+                let operator: Operator =
+                    self.language.operator(op).ok_or_else(|| format!("`{op:.40}` is not an operation"))?;
+                let find = |name: &&str| {
+                    self.nodes.get(name).copied().ok_or_else(|| format!("`{name:.40}` is not defined above"))
+                };
                 self.builder.apply(operator, &operands.iter().map(find).collect::<Result<Vec<_>, _>>()?)?
             }
         };

@@ -58,7 +58,8 @@ fn main() -> ExitCode {
 
 fn search(generations: u64, seed: u64) -> Result<Expression> {
     let (language, mut random) = (Language::with_variables(["angle", "speed", "humidity"])?, Rng::with_seed(seed));
-    let features = [3.0, 5.0, 1.0].map(|range| (0..SAMPLES).map(|_| range * (2.0 * random.f64() - 1.0)).collect::<Vec<_>>());
+    let features =
+        [3.0, 5.0, 1.0].map(|range| (0..SAMPLES).map(|_| range * (2.0 * random.f64() - 1.0)).collect::<Vec<_>>());
     let mut targets = language.parse(LAW)?.eval(&features)?;
     // Twelve uniform numbers add up to nearly a normal one.
     targets.iter_mut().for_each(|target| *target += NOISE * ((0..12).map(|_| random.f64()).sum::<f64>() - 6.0));

@@ -6,13 +6,13 @@ use std::process::Command;
 use crate::support::backends::widths;
 use crate::support::data_file;
 
-struct Run {
-    status: i32,
-    stdout: String,
-    stderr: String,
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
 }
 
-fn run(example: &str, arguments: &[&Path], vectors: &str) -> Run {
+pub fn run(example: &str, arguments: &[&Path], vectors: &str) -> Run {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .args(["run", "--quiet", "--example", example])

@@ -75,7 +75,8 @@ impl Cache {
         let (own, earlier) = self.savings[place];
         let saved = if own == hash { earlier.saturating_add(saving) } else { saving };
         let is_earned = saved >= COMPILING
-            && Layout::new(structure).is_some_and(|layout| saved >= COMPILING + COMPILING_AN_INSTRUCTION * layout.work());
+            && Layout::new(structure)
+                .is_some_and(|layout| saved >= COMPILING + COMPILING_AN_INSTRUCTION * layout.work());
         self.savings[place] = (hash, if is_earned { 0 } else { saved });
         is_earned
     }

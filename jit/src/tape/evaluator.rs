@@ -59,7 +59,10 @@ impl Tile<'_> {
         assert!(T::TYPE == self.ty);
         // SAFETY: the address is that of these rows of the output, which nothing writes while the tile is visited.
         unsafe {
-            std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.outputs[number] as usize), self.rows.len())
+            std::slice::from_raw_parts(
+                std::ptr::with_exposed_provenance(self.outputs[number] as usize),
+                self.rows.len(),
+            )
         }
     }
 }

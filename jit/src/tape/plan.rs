@@ -121,7 +121,13 @@ impl Plan {
     /// # Safety
     /// The plan was prepared for `structure`, and `words` are its words. There are `rows.end` elements at each address,
     /// and nothing overlaps an output. There is a grain of rows, or more.
-    pub unsafe fn run(&mut self, structure: &Structure, words: &[u64], rows: Range<usize>, wanted: usize) -> Result<()> {
+    pub unsafe fn run(
+        &mut self,
+        structure: &Structure,
+        words: &[u64],
+        rows: Range<usize>,
+        wanted: usize,
+    ) -> Result<()> {
         let (streams, bytes) = (structure.stream_count(), structure.element_bytes());
         let slot_count = self.end as usize - streams;
         let tile = tile_rows(TILE_BYTES, slot_count, bytes);
@@ -146,7 +152,9 @@ impl Plan {
                 // SAFETY: each place has `len` elements, and the one that is written is none of the others.
                 unsafe {
                     match *action {
-                        Action::Apply(stencil) => stencil.run(structure.vectors, operands, len, len.min(wanted - start))?,
+                        Action::Apply(stencil) => {
+                            stencil.run(structure.vectors, operands, len, len.min(wanted - start))?
+                        }
                         Action::Fill(scalar) => fill(structure.ty, operands[0], len, words[streams + scalar as usize]),
                         Action::Copy => copy(operands[1], operands[0], len * bytes),
                     }

@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use overdub_ir::{
-    Builder, Copier, Error, ErrorKind, Function, Literal, Math, Module, Output, Overflow, Result, Scalar, ScalarOp, Type,
-    Uses, Values, Verbatim, remove_dead_code, verify,
+    Builder, Copier, Error, ErrorKind, Function, Literal, Math, Module, Output, Overflow, Result, Scalar, ScalarOp,
+    Type, Uses, Values, Verbatim, remove_dead_code, verify,
 };
 use smallvec::SmallVec;
 
@@ -113,7 +113,13 @@ impl Stencil {
     /// The CPU has `vectors`. `words` has the address of the results, and then of each argument that is read. There are
     /// `len` elements at each, which fill a block, and nothing else overlaps the results.
     #[inline]
-    pub(super) unsafe fn run(&'static self, vectors: Vectors, words: &mut [u64], len: usize, wanted: usize) -> Result<()> {
+    pub(super) unsafe fn run(
+        &'static self,
+        vectors: Vectors,
+        words: &mut [u64],
+        len: usize,
+        wanted: usize,
+    ) -> Result<()> {
         // SAFETY: as the caller promises.
         let reached = self.kernel(vectors).map_or(0, |kernel| unsafe { kernel.run(words, 0, len) });
         // SAFETY: as the caller promises.
@@ -153,6 +159,7 @@ fn without_unused_params(module: &Module, ty: Scalar) -> (Module, Vec<usize>) {
 fn exact_op(function: &Function) -> Option<ScalarOp> {
     let body = function.body();
     let &[inst] = function.insts(body) else { return None };
-    let is_whole = function.op(inst).operands()[..] == *function.params(body) && function.results(inst) == function.yields(body);
+    let is_whole =
+        function.op(inst).operands()[..] == *function.params(body) && function.results(inst) == function.yields(body);
     function.op(inst).scalar().filter(|op| is_whole && !op.is_math())
 }

@@ -17,7 +17,10 @@ impl<T: Float> Expression<T> {
         if places.len() != values.len() {
             return Err(mismatch(format!("the expression has {} constants, not {}", places.len(), values.len())));
         }
-        places.into_iter().zip(values).for_each(|(place, &value)| self.tree.overwrite(place, Entry::constant(value.into())));
+        places
+            .into_iter()
+            .zip(values)
+            .for_each(|(place, &value)| self.tree.overwrite(place, Entry::constant(value.into())));
         Ok(())
     }
 

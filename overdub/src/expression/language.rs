@@ -51,7 +51,8 @@ impl Names {
         match self.feature(name) {
             Some(feature) => Ok(feature),
             None if self.is_fixed => {
-                let listed = self.variables.iter().take(20).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+                let listed =
+                    self.variables.iter().take(20).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
                 let help = match self.variables.len() {
                     0 => "there are none".into(),
                     1..=20 => format!("the variables are {listed}"),
@@ -78,7 +79,10 @@ impl Names {
         if self.operators.contains(&operator) {
             return Ok(());
         } else if custom.ty() != ty {
-            return Err(mismatch(format!("`{operator}` is a function of {}, but the expression is of {ty}", custom.ty())));
+            return Err(mismatch(format!(
+                "`{operator}` is a function of {}, but the expression is of {ty}",
+                custom.ty()
+            )));
         } else if self.operator(operator.name()).is_some() {
             return Err(mismatch(format!("the language has another operator called `{operator}`")));
         }
@@ -181,7 +185,9 @@ impl<T: Float> Language<T> {
         let (mut names, mut features) = (self.names.clone(), vec![0; donor.variables().len()]);
         for place in donor.tree.walk(part) {
             match donor.tree.entry(place).item() {
-                Item::Variable(own) => features[own as usize] = names.feature_or_new(&donor.variables()[own as usize])?,
+                Item::Variable(own) => {
+                    features[own as usize] = names.feature_or_new(&donor.variables()[own as usize])?
+                }
                 Item::Operator(operator) => names.admit(operator, T::TYPE)?,
                 Item::Constant(_) | Item::Link(_) => {}
             }

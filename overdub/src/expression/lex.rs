@@ -63,7 +63,9 @@ impl<'a> Lexer<'a> {
     pub fn next(&mut self) -> Result<Token<'a>> {
         let rest = self.text[self.place..].trim_start();
         let start = self.text.len() - rest.len();
-        let Some(first) = rest.chars().next() else { return Ok(Token { kind: Kind::End, text: "", start: self.place }) };
+        let Some(first) = rest.chars().next() else {
+            return Ok(Token { kind: Kind::End, text: "", start: self.place });
+        };
         let (kind, len) = match first {
             _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|next: char| next.is_ascii_digit()) => {
                 (Kind::Number, number_len(rest))

@@ -16,7 +16,11 @@ pub(super) struct Sum([f64; LANES]);
 
 #[inline]
 fn widen<T: Float>(value: T) -> f64 {
-    if T::TYPE == Scalar::F32 { f32::from_bits(value.into_bits() as u32).into() } else { f64::from_bits(value.into_bits()) }
+    if T::TYPE == Scalar::F32 {
+        f32::from_bits(value.into_bits() as u32).into()
+    } else {
+        f64::from_bits(value.into_bits())
+    }
 }
 
 fn narrow<T: Float>(value: f64) -> T {
@@ -89,7 +93,10 @@ impl<'a, T: Float> Loss<'a, T> {
     fn new(term: &'static Meaning, features: &'a [impl AsRef<[T]>], targets: &'a [T]) -> Result<Self> {
         let (features, rows): (Vec<&[T]>, _) = (features.iter().map(AsRef::as_ref).collect(), targets.len());
         if let Some(odd) = features.iter().position(|column| column.len() != rows) {
-            return Err(mismatch(format!("feature {odd} has {} rows, but there are {rows} targets", features[odd].len())));
+            return Err(mismatch(format!(
+                "feature {odd} has {} rows, but there are {rows} targets",
+                features[odd].len()
+            )));
         } else if rows == 0 {
             return Err(mismatch("a loss needs at least one row"));
         }
@@ -106,7 +113,8 @@ impl<'a, T: Float> Loss<'a, T> {
         let (total_weight, rows) = (sum.total(), self.targets.len());
         if weights.len() != rows {
             return Err(mismatch(format!("there are {} weights for {rows} targets", weights.len())));
-        } else if !total_weight.is_finite() || total_weight == 0.0 || weights.iter().any(|&weight| widen(weight) < 0.0) {
+        } else if !total_weight.is_finite() || total_weight == 0.0 || weights.iter().any(|&weight| widen(weight) < 0.0)
+        {
             return Err(mismatch("weights must be finite and not negative, and not all zero"));
         }
         Ok(Loss { weights: Some(weights), total_weight, ..self })
@@ -127,7 +135,12 @@ impl Workspace {
     ///
     /// # Errors
     /// Those of [`loss`](Self::loss), `slopes` has the wrong length, or a custom operator has no derivative.
-    pub fn loss_gradient<T: Float>(&mut self, expression: &Expression<T>, loss: &Loss<'_, T>, slopes: &mut [T]) -> Result<T> {
+    pub fn loss_gradient<T: Float>(
+        &mut self,
+        expression: &Expression<T>,
+        loss: &Loss<'_, T>,
+        slopes: &mut [T],
+    ) -> Result<T> {
         self.loss_and_slopes(expression, loss, Some(slopes))
     }
 

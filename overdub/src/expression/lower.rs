@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::meaning::{BothTypes, Meaning};
 use super::tree::{Item, Tree};
 use super::{Expression, Operator};
+use crate::array::engine::node::{Applied, ByAddress, Input, Operation};
 use crate::array::{Float, Operand};
 use crate::{Lazy, Program, lazy};
 
@@ -51,8 +52,10 @@ impl<T: Float> Expression<T> {
                     let two = Item::Constant(Literal::from_float(T::TYPE, 2.0).bits());
                     let is_square = operator == Operator::Pow && tree.entry(children[1]).item() == two;
                     let operator = if is_square { Operator::Square } else { operator };
-                    let inputs = children[..operator.arity()].iter().map(|&child| &arrays[child as usize]);
-                    Lazy::applying(operator.op(), &operator.meaning(T::TYPE).module, inputs)
+                    let inputs = children[..operator.arity()].iter().map(|&child| arrays[child as usize].input.clone());
+                    let operation =
+                        operator.op().map_or_else(|| call::<T>(operator.meaning(T::TYPE)), Operation::Scalar);
+                    Lazy::new(Input::node(operation, inputs))
                 }
             };
             arrays.push(array);
@@ -61,10 +64,14 @@ impl<T: Float> Expression<T> {
         let mut result = arrays.swap_remove(tree.root() as usize);
         for (operand, _) in operands.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
             let first = FIRST.get(T::TYPE, || Meaning::of("first", T::TYPE, 2, None, &|x| x[0]));
-            result = Lazy::applying(None, &first.module, [&result, operand]);
+            result = Lazy::new(Input::node(call::<T>(first), [result.input, operand.input.clone()]));
         }
         Ok(result)
     }
+}
+
+fn call<T: Float>(meaning: &Meaning) -> Operation {
+    Operation::Call(Applied::Module(ByAddress(meaning.module.clone())), T::TYPE)
 }
 
 fn lower(tree: &Tree, variables: &[String], ty: Scalar) -> Module {

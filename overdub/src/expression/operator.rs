@@ -159,6 +159,7 @@ operators! {
         /// `square(a)`
         Square "square" |a| a * a;
         /// `sign(a)`: -1 or 1, or `a` itself if that is zero or NaN.
+        // The `trunc` changes nothing but the slope at zero.
         Sign "sign sgn" |a| a.gt(0.0).select(a.like(1.0), a.lt(0.0).select(a.like(-1.0), a.trunc()));
         /// `round(a)`, with halves away from zero.
         Round "round" |a| (a - a.trunc()).abs().ge(0.5).select(a.trunc() + a.like(1.0).copysign(a), a.trunc());
@@ -217,7 +218,11 @@ impl Operator {
                 if module.entry().signature().params.len() > MAX_ARITY {
                     return Err(mismatch(format!("an operator can have at most {MAX_ARITY} operands")));
                 }
-                new = Some(Box::new(Custom { name: name.into(), function: callee.id, meaning: Meaning::new(module, None)? }));
+                new = Some(Box::new(Custom {
+                    name: name.into(),
+                    function: callee.id,
+                    meaning: Meaning::new(module, None)?,
+                }));
             }
             let known = slot.get_or_init(|| new.take().expect("it was made when the slot was seen empty"));
             if known.function == callee.id && known.name == name {
@@ -249,7 +254,10 @@ impl Operator {
 
     pub(super) fn built_in(name: &str) -> Option<Operator> {
         static BY_NAME: LazyLock<HashMap<&str, Operator>> = LazyLock::new(|| {
-            Operator::BUILT_IN.iter().flat_map(|&operator| operator.spellings().map(move |name| (name, operator))).collect()
+            Operator::BUILT_IN
+                .iter()
+                .flat_map(|&operator| operator.spellings().map(move |name| (name, operator)))
+                .collect()
         });
         BY_NAME.get(name).copied()
     }

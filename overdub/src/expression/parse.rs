@@ -80,7 +80,8 @@ impl<'a> Parser<'a, '_> {
                 (None, Kind::End) => return self.tree.extract(root).map_err(|error| self.lexer.blame(end, &error)),
                 (None, _) => return Err(self.expected("an operator", end)),
                 (Some(name), Kind::End) => {
-                    let error = self.lexer.error(name, format!("`{:.60}` is defined, but no formula follows", name.text));
+                    let error =
+                        self.lexer.error(name, format!("`{:.60}` is defined, but no formula follows", name.text));
                     return Err(error.with_help("write only the right side, or go on after a `;`"));
                 }
                 (Some(name), _) => self.define(name, root)?,

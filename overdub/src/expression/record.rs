@@ -146,7 +146,9 @@ impl Recorder {
                 (Item::Variable(feature), (true, Some(change))) => {
                     self.slopes[feature as usize] = Some(self.sum(self.slopes[feature as usize], change)?);
                 }
-                (Item::Operator(operator), (true, Some(change))) => self.differentiate(tree, place, operator, change)?,
+                (Item::Operator(operator), (true, Some(change))) => {
+                    self.differentiate(tree, place, operator, change)?
+                }
                 _ => {}
             }
         }
@@ -163,7 +165,8 @@ impl Recorder {
         for (number, &child) in children.iter().enumerate() {
             let operator = if number == 0 { self.cheapest(operator, &operands) } else { operator };
             if self.changes[child as usize].0
-                && let Some(term) = self.pass_back(operator.meaning(self.ty), &operands[..operator.arity()], number, ends)?
+                && let Some(term) =
+                    self.pass_back(operator.meaning(self.ty), &operands[..operator.arity()], number, ends)?
             {
                 self.add_change(child, term)?;
             }

@@ -188,7 +188,8 @@ impl Tree {
     /// The nodes from `start` down, each before its children. Only a variable may come more than once.
     pub fn walk(&self, start: Place) -> impl Iterator<Item = Place> + '_ {
         let mut pending: SmallVec<[Place; 32]> = smallvec![start];
-        let mut seen: SmallVec<[u64; 4]> = smallvec![0; if self.is_plain() { 0 } else { self.entries.len().div_ceil(64) }];
+        let mut seen: SmallVec<[u64; 4]> =
+            smallvec![0; if self.is_plain() { 0 } else { self.entries.len().div_ceil(64) }];
         std::iter::from_fn(move || {
             loop {
                 let place = pending.pop()?;
@@ -206,7 +207,11 @@ impl Tree {
 
     /// A different node for each `number` below the size.
     pub fn pick(&self, number: usize) -> Place {
-        if self.is_plain() { number as Place } else { self.walk(self.root()).nth(number).expect("it is below the size") }
+        if self.is_plain() {
+            number as Place
+        } else {
+            self.walk(self.root()).nth(number).expect("it is below the size")
+        }
     }
 
     /// Leaves are in the same order whether parents come before their children or after.

@@ -115,7 +115,9 @@ impl<T: Float> Expression<T> {
     /// Those of [`Workspace::gradient`].
     pub fn value_and_grad(&self, point: &[T]) -> Result<(T, Vec<T>)> {
         let (mut value, mut slopes) = ([T::default()], vec![T::default(); self.variables().len()]);
-        with_spare(|workspace| workspace.gradient(self, point.as_chunks::<1>().0, By::Features, &mut value, &mut slopes))?;
+        with_spare(|workspace| {
+            workspace.gradient(self, point.as_chunks::<1>().0, By::Features, &mut value, &mut slopes)
+        })?;
         Ok((value[0], slopes))
     }
 
@@ -130,7 +132,9 @@ impl<T: Float> Expression<T> {
     fn check_features(&self, features: &[impl AsRef<[T]>], rows: usize) -> Result<()> {
         self.check_feature_count(features.len())?;
         match features.iter().map(|column| column.as_ref().len()).zip(self.variables()).find(|(len, _)| *len != rows) {
-            Some((len, name)) => Err(mismatch(format!("`{name}` has {len} rows, but there are {rows} values to compute"))),
+            Some((len, name)) => {
+                Err(mismatch(format!("`{name}` has {len} rows, but there are {rows} values to compute")))
+            }
             None => Ok(()),
         }
     }

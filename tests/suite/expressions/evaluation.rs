@@ -113,17 +113,22 @@ fn rows_that_vector_code_leaves_are_done_wherever_they_are() {
 
 #[test]
 fn no_evaluator_touches_memory_beside_its_rows() {
-    for (rows, edge) in [1, 63, 64, 65, 127, 1087, 1089].into_iter().flat_map(|rows| [(rows, Edge::Start), (rows, Edge::End)]) {
+    for (rows, edge) in
+        [1, 63, 64, 65, 127, 1087, 1089].into_iter().flat_map(|rows| [(rows, Edge::Start), (rows, Edge::End)])
+    {
         let x = assorted(Scalar::F32, rows);
         let [mut input, mut output] = [(); 2].map(|()| Guarded::new(Scalar::F32, &x, edge));
-        let (Argument::Slice(input), Argument::SliceMut(mut output)) = (input.argument(false), output.argument(true)) else {
+        let (Argument::Slice(input), Argument::SliceMut(mut output)) = (input.argument(false), output.argument(true))
+        else {
             unreachable!()
         };
         let (input, output) = (f32::from_slice(input).unwrap(), f32::from_slice_mut(&mut output).unwrap());
         for (text, function) in [("x * x - 2", (|x| x * x - 2.0) as fn(f32) -> f32), ("x", |x| x), ("3", |_| 3.0)] {
             for mut workspace in workspaces() {
                 output.fill(f32::NAN);
-                workspace.evaluate(&Language::with_variables(["x"]).unwrap().parse(text).unwrap(), &[input], output).unwrap();
+                workspace
+                    .evaluate(&Language::with_variables(["x"]).unwrap().parse(text).unwrap(), &[input], output)
+                    .unwrap();
                 assert!(output.iter().zip(input).all(|(&value, &x)| value == function(x)), "{text} on {rows} rows");
             }
         }
@@ -195,9 +200,11 @@ fn the_compiler_takes_over_when_it_pays_and_new_constants_reuse_its_code() {
 #[test]
 fn a_reused_workspace_allocates_nothing() {
     let (mut random, operators) = (Rng::with_seed(3), [Operator::Add, Operator::Mul, Operator::Div, Operator::Exp]);
-    let trees: Vec<Expression> = (0..20).map(|_| Boxed::random(20, &operators, &mut random).expression(&xyz())).collect();
+    let trees: Vec<Expression> =
+        (0..20).map(|_| Boxed::random(20, &operators, &mut random).expression(&xyz())).collect();
     let (features, mut values, mut slopes) = (random_features(300, &mut random), vec![0.0; 300], vec![0.0; 900]);
-    let (loss, mut constants) = (Loss::squared(&features, &features[0]).unwrap(), Vec::from_iter(trees.iter().map(Expression::constants)));
+    let (loss, mut constants) =
+        (Loss::squared(&features, &features[0]).unwrap(), Vec::from_iter(trees.iter().map(Expression::constants)));
     for mut workspace in workspaces() {
         let mut run = || {
             for (tree, constants) in trees.iter().zip(&mut constants) {
@@ -276,7 +283,8 @@ fn of_integers(x: u8) -> u8 {
 
 #[test]
 fn annotated_functions_of_any_arity_are_operators() {
-    let operators = [Operator::custom("host", on_the_host), Operator::custom("wide", wide), Operator::custom("golden", golden)];
+    let operators =
+        [Operator::custom("host", on_the_host), Operator::custom("wide", wide), Operator::custom("golden", golden)];
     let language = operators.into_iter().try_fold(xyz::<f64>(), |language, operator| language.with_operator(operator?));
     let (language, mut workspaces) = (language.unwrap(), workspaces());
     let expression = language.parse("wide(host(x), 0, 0, 0, 0, 0, y, 0, golden(), 0, 0, 0, 0, z) + host(-1)").unwrap();

@@ -27,9 +27,14 @@ fn assert_refuses(example: &str, arguments: &[&str], status: i32, cause: &str) {
 #[test]
 fn formula_prints_values_slopes_and_code() {
     assert_eq!(printed("formula", &["-x^2", "x=3"]), "-9\n");
-    assert_eq!(printed("formula", &["x / y", "y=-4", "unused=1", "x=1e300", "--grad"]), "-2.5e299\n-6.25e298\n0\n-0.25\n");
+    assert_eq!(
+        printed("formula", &["x / y", "y=-4", "unused=1", "x=1e300", "--grad"]),
+        "-2.5e299\n-6.25e298\n0\n-0.25\n"
+    );
     let asm = if cfg!(target_arch = "x86_64") { "sqrtpd" } else { "vector loop" };
-    for (form, sign) in [("ir", "%2: &mut [f64]"), ("asm", asm), ("ptx", "sqrt.rn.f64"), ("stablehlo", "tensor<1024xf64>")] {
+    for (form, sign) in
+        [("ir", "%2: &mut [f64]"), ("asm", asm), ("ptx", "sqrt.rn.f64"), ("stablehlo", "tensor<1024xf64>")]
+    {
         let code = printed("formula", &["sqrt(b) + a", "--emit", form]);
         assert!(code.contains(sign), "{code}");
     }

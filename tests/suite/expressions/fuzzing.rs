@@ -77,7 +77,8 @@ fn expression_text_survives_fuzzing() {
     ];
     let names: Vec<&str> = Operator::BUILT_IN.iter().map(|operator| operator.name()).collect();
     fuzz(&seeds, &format!("{} x a t0 t1 pi inf NaN + - * / % ^ ** = ; . e −", names.join(" ")), |text| {
-        let _ = text.parse::<Expression<f32>>().map(|own| assert_eq!(own.language().parse(&own.to_string()).unwrap(), own));
+        let _ =
+            text.parse::<Expression<f32>>().map(|own| assert_eq!(own.language().parse(&own.to_string()).unwrap(), own));
         let expression = text.parse::<Expression>().inspect_err(|error| assert!(is_in(text, error), "{error}"))?;
         let point = vec![0.75; expression.variables().len()];
         for same in [expression.clone(), expression.simplified().unwrap(), expression.with_sharing()] {

@@ -14,7 +14,9 @@ fn the_feynman_formulas_match_in_value_and_gradient() {
     let numbers = |cell: &str| cell.split(' ').map(|number| number.parse().unwrap()).collect::<Vec<f64>>();
     assert_eq!(text.lines().count(), 61);
     for row in text.lines().skip(1) {
-        let [name, formula, variables, point, value, gradient] = row.split('\t').collect::<Vec<_>>()[..] else { panic!() };
+        let [name, formula, variables, point, value, gradient] = row.split('\t').collect::<Vec<_>>()[..] else {
+            panic!()
+        };
         let expression = Language::<f64>::with_variables(variables.split(' ')).unwrap().parse(formula).unwrap();
         let (point, expected) = (numbers(point), numbers(value)[0]);
         for workspace in &mut workspaces {

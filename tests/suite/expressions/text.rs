@@ -105,7 +105,8 @@ fn simplification_drops_only_what_changes_no_bit() {
     let awkward = [0.0, -0.0, 1.5, -3.0, f64::INFINITY, f64::NAN];
     let features: Vec<Vec<f64>> = [1, 6, 36].map(|step| (0..216).map(|row| awkward[row / step % 6]).collect()).into();
     let (mut random, mut dropped) = (Rng::with_seed(2), 0);
-    let operators = [&Operator::BUILT_IN[..4], &[Operator::Pow, Operator::Neg, Operator::Abs, Operator::Square]].concat();
+    let operators =
+        [&Operator::BUILT_IN[..4], &[Operator::Pow, Operator::Neg, Operator::Abs, Operator::Square]].concat();
     for _ in 0..300 {
         let whole: Expression = Boxed::random(12, &operators, &mut random).expression(&xyz());
         let simplified = whole.simplified().unwrap();

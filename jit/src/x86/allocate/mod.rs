@@ -67,7 +67,13 @@ impl<'a> Allocator<'a> {
         Allocator {
             selection,
             code: Assembler::with_capacity(8 * selection.instructions.len() + selection.pool.len() + 512),
-            places: Places { register: vec![None; count], memory, holders: [[None; 32]; 2], taken: [0; 2], free_slots: Vec::new() },
+            places: Places {
+                register: vec![None; count],
+                memory,
+                holders: [[None; 32]; 2],
+                taken: [0; 2],
+                free_slots: Vec::new(),
+            },
             pointers,
             uses,
             is_pinned: vec![false; count],
