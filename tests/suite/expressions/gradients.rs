@@ -93,8 +93,8 @@ fn a_loss_is_the_mean_of_its_terms_and_its_slopes_match_differences() {
     let (targets, weights): (_, Vec<f64>) = (&targets[0], targets[1].iter().map(|weight| weight.abs()).collect());
     let expression = xyz().parse("1.5 * cos(x * 0.7) + exp(y / 3) - z * z * (0.2 + 0.1)").unwrap();
     let predictions = expression.eval(&features).unwrap();
-    let cases: [(_, fn(f64, f64) -> f64); 3] = [
-        (Loss::squared(&features, targets), |a, b| (a - b) * (a - b)),
+    let cases = [
+        (Loss::squared(&features, targets), (|a, b| (a - b) * (a - b)) as fn(f64, f64) -> f64),
         (Loss::absolute(&features, targets), |a, b| (a - b).abs()),
         (Loss::custom(Operator::Hypot, &features, targets), f64::hypot),
     ];

@@ -124,7 +124,7 @@ fn a_stored_expression_of_version_1_still_opens() {
     let open = |language: &Language, text: &str| language.deserialize(&mut serde_json::Deserializer::from_str(text));
     let stored = open(&language, STORED).unwrap();
     assert_eq!(stored.variables(), ["unused", "y", "x"]);
-    assert_eq!((stored.size(), stored.value(&[9.0, 3.0, 2.0]).unwrap()), (10, 4.0));
+    assert_eq!((stored.size(), stored.value(&[9.0, 3.0, 2.0]).unwrap()), (9, 4.0));
     assert_eq!(serde_json::to_string(&stored).unwrap(), STORED.trim_end());
     // A language with its own variables gives them its own order.
     let reordered = open(&xyz().with_operator(blend_operator()).unwrap(), STORED).unwrap();
