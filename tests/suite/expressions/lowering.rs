@@ -35,9 +35,9 @@ fn the_mapped_program_is_a_vector_loop() {
 #[test]
 fn an_expression_broadcasts_and_fuses() {
     let (expression, x, y) = (sample(), Array::from([[0.25], [0.75]]), Array::from([1.0, 2.0, 3.0]));
-    let unused = Array::from([[[0.0]], [[0.0]]]);
+    let unused = Array::from_vec([2, 1, 1], vec![0.0; 2]).unwrap();
     let doubled = (expression.broadcast([&x, &y, &unused]).unwrap() * 2.0).eval().unwrap();
     let expected = [0.25, 0.75].map(|x| [1.0, 2.0, 3.0].map(|y| 2.0 * expression.value(&[x, y, 0.0]).unwrap()));
-    assert_eq!(doubled, Array::from([expected; 2]));
+    assert_eq!(doubled, Array::from_vec([2, 2, 3], expected.concat().repeat(2)).unwrap());
     assert!(expression.broadcast([&x]).is_err());
 }
