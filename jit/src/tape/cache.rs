@@ -10,8 +10,8 @@ use super::{Source, Strategy, Structure};
 const PLACES: usize = 1024;
 
 // Times in nanoseconds. Only their ratios matter.
-const COMPILING: usize = 5000;
-const COMPILING_AN_INSTRUCTION: usize = 60;
+const COMPILING: usize = 8000;
+const COMPILING_AN_INSTRUCTION: usize = 120;
 const PLANNING_A_STEP: usize = 15;
 /// The bytes of one step's result that a plan stores and reloads in a nanosecond.
 const BYTES_A_NANOSECOND: usize = 192;

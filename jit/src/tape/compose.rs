@@ -24,6 +24,8 @@ const LONGEST: usize = 1 << 17;
 const LONGEST_INTERLEAVED: usize = 4096;
 /// A template with more nodes is a chain that one vector alone would wait on, and has constants that are worth registers.
 const LONG_TEMPLATE: usize = 8;
+/// A tape that costs more has, as a rule, too many values alive for the most vectors.
+const SHORT_TAPE: usize = 256;
 /// With this many minima and maxima, one test for NaN costs less than one in each.
 const MANY_EXTREMES: usize = 4;
 /// A frame up to this size is as safe as that of a Rust call.
@@ -60,9 +62,11 @@ impl Layout {
         };
         let (lane_bits, (cost, longest)) = costs(structure.ty.bits()).or_else(|| costs(64))?;
         let has_long_template = longest > LONG_TEMPLATE;
+        // Plain arithmetic has short chains, so the CPU overlaps one pass with the next by itself.
         let most_vectors = match (cost, has_long_template, isa) {
-            (..=LONG_TEMPLATE, ..) | (_, true, Isa::Avx512) => INTERLEAVED,
-            _ => 2,
+            (..=LONG_TEMPLATE, ..) | (..=SHORT_TAPE, true, Isa::Avx512) => INTERLEAVED,
+            (_, true, _) => 2,
+            (_, false, _) => 1,
         };
         let vectors = 1 << (LONGEST_INTERLEAVED / cost.max(1)).clamp(1, most_vectors).ilog2();
         (cost <= LONGEST).then_some(Layout { isa, lane_bits, vectors, has_long_template, cost })

@@ -14,6 +14,8 @@ use super::{Structure, Tape};
 const BUFFER_BYTES: usize = 16 << 10;
 /// The rows of a tile when there are no such outputs.
 const LONG_TILE: usize = 1 << 16;
+/// The rows that the plan does where the kernel has exited within so many.
+const LONG_TURN: usize = 1024;
 
 /// Which of the two evaluators runs. The choice changes no result, but for the sign and payload of a NaN.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -175,12 +177,12 @@ impl Evaluator {
 }
 
 impl Runner {
-    /// Computes `wanted` rows. Where the kernel exits, the plan takes a turn, and longer ones if it exits again.
+    /// Computes `wanted` rows. Where the kernel exits, the plan takes a turn, which is long if exits are dense.
     ///
     /// # Safety
     /// The words are those of `structure`, with `wanted` elements and at least a grain at each address.
     unsafe fn tile(&mut self, structure: &Structure, kernel: Option<&Kernel>, wanted: usize) -> Result<()> {
-        let (len, mut row, mut turn) = (wanted.max(GRAIN), 0, GRAIN);
+        let (len, mut row) = (wanted.max(GRAIN), 0);
         while row < wanted {
             // SAFETY: a turn of the plan leaves no rows, or at least a grain.
             let reached = kernel.map_or(row, |kernel| unsafe { kernel.run(&mut self.words, row, len) }).min(wanted);
@@ -191,12 +193,11 @@ impl Runner {
             if !std::mem::replace(&mut self.is_planned, true) {
                 self.plan.prepare(structure);
             }
-            let start = reached.min(len - GRAIN);
+            let (start, turn) = (reached.min(len - GRAIN), if reached - row < LONG_TURN { LONG_TURN } else { GRAIN });
             row = if kernel.is_some() { start + next_tile(len - start, turn) } else { len };
             // SAFETY: as the caller promises, and the rows are at least a grain.
             unsafe { self.plan.run(structure, &self.words, start..row, wanted) }?;
             self.planned_rows += (row.min(wanted) - reached) as u64;
-            turn *= 2;
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! Runs a tape with no compilation: step by step, on tiles that stay in the cache.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use overdub_ir::Result;
+use overdub_ir::{Result, Scalar};
 
+use super::compose::Kernel;
 use super::memory::{GRAIN, Scratch, copy, fill, next_tile, tile_rows};
 use super::{Kind, Source, Stencil, Structure};
+use crate::x86::Isa;
 
 /// What the slots of a tile may take, which leaves room in the first cache for the columns.
 const TILE_BYTES: usize = 16 << 10;
@@ -38,9 +41,16 @@ pub struct Plan {
     end: Place,
     homes: Vec<Home>,
     free: Vec<Place>,
-    /// Those of the current step: its places, or later their addresses.
+    /// While planning, the places that a step reads. While running, the address of each of `places`.
     operands: Vec<u64>,
     slots: Scratch,
+}
+
+/// A kernel that repeats a scalar, with wider stores than Rust's default target has.
+fn filler(&Structure { ty, vectors, .. }: &Structure) -> Option<&'static Kernel> {
+    static FILLERS: [[OnceLock<Option<Kernel>>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
+    let compile = || Kernel::new(&Structure { outputs: vec![Source(Kind::Scalar, 0)], ..Structure::new(ty, vectors) });
+    FILLERS[Isa::of(vectors)? as usize][usize::from(ty == Scalar::F64)].get_or_init(compile).as_ref()
 }
 
 impl Plan {
@@ -130,7 +140,7 @@ impl Plan {
     ) -> Result<()> {
         let (streams, bytes) = (structure.stream_count(), structure.element_bytes());
         let slot_count = self.end as usize - streams;
-        let tile = tile_rows(TILE_BYTES, slot_count, bytes);
+        let (tile, filler) = (tile_rows(TILE_BYTES, slot_count, bytes), filler(structure));
         let stride = (tile + GRAIN).min(rows.len().next_multiple_of(GRAIN)) * bytes;
         let (slots, mut start) = (self.slots.reserve(slot_count * stride), rows.start);
         while start < rows.end.min(wanted) {
@@ -139,24 +149,26 @@ impl Plan {
                 Some(slot) => slots + (slot * stride) as u64,
                 None => words[place as usize] + (start * bytes) as u64,
             };
-            let mut places = self.places.iter().map(address);
+            self.operands.clear();
+            self.operands.extend(self.places.iter().map(address));
+            let mut rest = &mut self.operands[..];
             for action in &self.actions {
                 let count = match action {
                     Action::Apply(stencil) => 1 + stencil.reads.len(),
                     Action::Fill(_) => 1,
                     Action::Copy => 2,
                 };
-                let operands = &mut self.operands;
-                operands.clear();
-                operands.extend(places.by_ref().take(count));
+                let own;
+                (own, rest) = rest.split_at_mut(count);
                 // SAFETY: each place has `len` elements, and the one that is written is none of the others.
                 unsafe {
                     match *action {
-                        Action::Apply(stencil) => {
-                            stencil.run(structure.vectors, operands, len, len.min(wanted - start))?
-                        }
-                        Action::Fill(scalar) => fill(structure.ty, operands[0], len, words[streams + scalar as usize]),
-                        Action::Copy => copy(operands[1], operands[0], len * bytes),
+                        Action::Apply(stencil) => stencil.run(structure.vectors, own, len, len.min(wanted - start))?,
+                        Action::Fill(scalar) => match (filler, words[streams + scalar as usize]) {
+                            (Some(kernel), bits) => _ = kernel.run(&mut [own[0], bits], 0, len),
+                            (None, bits) => fill(structure.ty, own[0], len, bits),
+                        },
+                        Action::Copy => copy(own[1], own[0], len * bytes),
                     }
                 }
             }

@@ -224,7 +224,7 @@ fn a_reused_workspace_allocates_nothing() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn code_is_never_writable_and_its_pages_are_private_and_reused() {
+fn code_is_never_writable_and_its_pages_are_private() {
     let (mut random, mut workspace) = (Rng::with_seed(4), Workspace::new().strategy(Strategy::Compile));
     for _ in 0..50 {
         let tree: Expression = Boxed::random(9, &Operator::BUILT_IN[..3], &mut random).expression(&xyz());

@@ -86,7 +86,7 @@ fn prospero_takes_every_operation_and_draws_with_y_up() {
 
 #[test]
 fn regression_recovers_the_law() {
-    let Run { status, stdout, stderr } = run_with("regression", &["12"]);
+    let Run { status, stdout, stderr } = run_with("regression", &["16", "6"]);
     assert!(status == 0 && stderr.contains("generation   0"), "{stderr}");
     let found = Language::<f64>::with_variables(["angle", "speed"]).unwrap().parse(&stdout).unwrap();
     // These are far outside the samples, where only the true form fits.
