@@ -12,7 +12,8 @@ pub fn parse(text: &str) -> Result<Expression<f32>, Box<dyn Error>> {
     let language = Language::with_variables(["x", "y", "z"])?;
     let mut reader = Reader { builder: language.builder(), language, nodes: HashMap::new() };
     let mut last = None;
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    for (line, number) in lines.zip(1..) {
         let code = line.split_once('#').map_or(line, |(code, _)| code);
         if let [name, words @ ..] = &code.split_whitespace().collect::<Vec<_>>()[..] {
             last = Some(reader.define(name, words).map_err(|cause| format!("line {number}: {cause}"))?);

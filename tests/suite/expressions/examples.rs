@@ -64,7 +64,7 @@ fn vm_file(name: &str, text: &str) -> String {
 
 #[test]
 fn prospero_takes_every_operation_and_draws_with_y_up() {
-    let text = "# all of them\r\nx var-x\r\ny var-y\nz var-z\nh const 0.3 # a comment\n\na sin x\nb cos y\nc exp z\nd abs a\n\
+    let text = "# all of them\r\nx var-x\r\ny var-y\nz var-z\nh const 0.3 # a comment\r\ra sin x\nb cos y\nc exp z\nd abs a\n\
         e square d\nf add e c\ng ln f\ni sqrt g\nj div i b\nk mul j h\nl neg y\nm min k h\nn sub m y\no max n l\n";
     let (path, png) = (vm_file("all", text), format!("{}/all.png", env!("CARGO_TARGET_TMPDIR")));
     let is_inside = |pixel: usize| {
