@@ -10,7 +10,9 @@ use smallvec::SmallVec;
 
 use crate::data::arguments::invalid_value;
 use crate::data::light::{LightSink, Scalars};
+use crate::program::History;
 use crate::signature::{read_result, with_arguments, with_arities};
+use crate::viewer::{self, Compilation};
 use crate::{Arg, Func, Program, Ret, Signature, Untyped, reflect};
 
 /// Compiles an annotated function with the default [`Options`].
@@ -30,19 +32,35 @@ impl<S: Signature> Program<S> {
     /// Compiles the program.
     pub fn jit_with(&self, options: Options) -> Result<Jit<S>> {
         self.check_signature()?;
-        Ok(Jit::new(Arc::new(Executable::compile(&self.module, options)?)))
+        let executable = Arc::new(compile(&self.module, &self.history, options)?);
+        Ok(Jit { executable, origin: Some(Arc::new((self.cast(), options))), signature: PhantomData })
     }
+}
+
+/// Compiles `module`, and writes its page if the environment asks for one.
+pub(crate) fn compile(module: &Module, history: &History, options: Options) -> Result<Executable> {
+    let executable = Executable::compile(module, options)?;
+    let compiled = Compilation { source: Some((module, history, options)), executable: &executable };
+    viewer::write_if_asked(module.entry().name(), || compiled.to_html());
+    Ok(executable)
 }
 
 /// A compiled function. It runs on the calling thread. Clones share the code, which is freed with the last of them.
 pub struct Jit<S = Untyped> {
     executable: Arc<Executable>,
+    /// What was compiled, for the viewer.
+    origin: Option<Arc<(Program, Options)>>,
     signature: PhantomData<S>,
 }
 
 impl<S> Jit<S> {
     pub(crate) fn new(executable: Arc<Executable>) -> Self {
-        Jit { executable, signature: PhantomData }
+        Jit { executable, origin: None, signature: PhantomData }
+    }
+
+    pub(crate) fn compilation(&self) -> Compilation<'_> {
+        let source = self.origin.as_deref().map(|(program, options)| (program.module(), &program.history, *options));
+        Compilation { source, executable: &self.executable }
     }
 
     /// For each loop, whether it is vector code, and if not, why.
@@ -68,7 +86,7 @@ impl<S> Jit<S> {
 
 impl<S> Clone for Jit<S> {
     fn clone(&self) -> Self {
-        Jit::new(self.executable.clone())
+        Jit { executable: self.executable.clone(), origin: self.origin.clone(), signature: PhantomData }
     }
 }
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use overdub_ir::{Argument, Datum, Error, ErrorKind, Math, Module, Output, Pass, Result, interpret, verify};
+use overdub_passes::FusionReport;
 
 use crate::context::compiled::transform;
 use crate::reflect::registry::{Callee, module_of};
@@ -17,7 +18,12 @@ use crate::{Arg, Context, Func, Ret, Signature, Untyped};
 /// The function is not annotated, or it or a callee is outside the subset in `docs/subset.md`.
 pub fn reflect<F: Func<S>, S: Signature>(function: F) -> Result<Program<S>> {
     let callee = Callee::of(&function);
-    Ok(Program { module: module_of(callee)?, origin: Some(callee), signature: PhantomData })
+    Ok(Program {
+        module: module_of(callee)?,
+        origin: Some(callee),
+        history: History::default(),
+        signature: PhantomData,
+    })
 }
 
 /// A verified [`Module`], with the signature `S` that its handles will have. `Display` gives its IR text.
@@ -27,7 +33,35 @@ pub struct Program<S = Untyped> {
     pub(crate) module: Arc<Module>,
     /// The function that this is the unchanged IR of.
     origin: Option<Callee>,
+    pub(crate) history: History,
     signature: PhantomData<S>,
+}
+
+/// The passes that led to a module, for the viewer.
+#[derive(Clone, Default)]
+pub(crate) struct History(pub Vec<Arc<Applied>>);
+
+#[cfg_attr(not(feature = "jit"), expect(dead_code, reason = "the viewer needs the JIT"))]
+pub(crate) struct Applied {
+    pub before: Arc<Module>,
+    pub pass: String,
+    pub fusions: Vec<FusionReport>,
+}
+
+impl History {
+    /// A program that is rewritten in a loop must not keep every form that it has had.
+    const LONGEST: usize = 32;
+
+    /// Applies `pass` to `module`, and notes that.
+    pub fn apply(&mut self, module: Arc<Module>, pass: &dyn Pass) -> Result<Module> {
+        let (result, fusions) = FusionReport::collect(|| module.apply(pass));
+        if self.0.len() == History::LONGEST {
+            let before = self.0.remove(0).before.clone();
+            self.0[0] = Arc::new(Applied { before, pass: "earlier passes".into(), fusions: Vec::new() });
+        }
+        self.0.push(Arc::new(Applied { before: module, pass: pass.name().into(), fusions }));
+        result
+    }
 }
 
 impl Program {
@@ -40,7 +74,11 @@ impl Program {
 
 impl<S: Signature> Program<S> {
     pub(crate) fn from_verified(module: Module) -> Self {
-        Program { module: Arc::new(module), origin: None, signature: PhantomData }
+        Program::with_history(module, History::default())
+    }
+
+    pub(crate) fn with_history(module: Module, history: History) -> Self {
+        Program { module: Arc::new(module), origin: None, history, signature: PhantomData }
     }
 
     /// The IR.
@@ -53,7 +91,8 @@ impl<S: Signature> Program<S> {
     /// # Errors
     /// The pass fails, or makes IR that doesn't verify.
     pub fn apply(&self, pass: impl Pass) -> Result<Self> {
-        self.module.apply(pass).map(Program::from_verified)
+        let mut history = self.history.clone();
+        Ok(Program::with_history(history.apply(self.module.clone(), &pass)?, history))
     }
 
     /// The program as it runs under the context `C`: with its hooks, and then its passes.
@@ -68,12 +107,17 @@ impl<S: Signature> Program<S> {
             );
             return Err(Error::new(ErrorKind::Unsupported, message).with_help("call `under` directly after `reflect`"));
         };
-        transform(origin, &[C::plan()], false).map(Program::from_verified)
+        transform(origin, &[C::plan()], false).map(|program| program.cast())
     }
 
     /// The same program with another signature, such as `fn(&'static [f64], usize) -> f64`.
     pub fn cast<T: Signature>(&self) -> Program<T> {
-        Program { module: self.module.clone(), origin: self.origin, signature: PhantomData }
+        Program {
+            module: self.module.clone(),
+            origin: self.origin,
+            history: self.history.clone(),
+            signature: PhantomData,
+        }
     }
 
     /// A handle that runs the program on the reference interpreter, with [`Math::Accurate`].
@@ -98,7 +142,12 @@ pub(crate) fn check_signature(module: &Module, expected: &overdub_ir::Signature)
 
 impl<S> Clone for Program<S> {
     fn clone(&self) -> Self {
-        Program { module: self.module.clone(), origin: self.origin, signature: PhantomData }
+        Program {
+            module: self.module.clone(),
+            origin: self.origin,
+            history: self.history.clone(),
+            signature: PhantomData,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use overdub_ir::{Datum, Error, ErrorKind, Module, Output, Result};
+use overdub_ir::{Datum, Error, ErrorKind, Output, Result};
 use smallvec::SmallVec;
 
 use super::call::{Call, Site, enclosing};
@@ -16,12 +16,12 @@ use super::owned::replaced;
 use super::plan::Plan;
 use super::stack::{self, Frame, outside};
 use super::value::Value;
-use crate::Reflect;
 use crate::data::arguments::{Arguments, invalid_value};
 use crate::data::ty::Ty;
 use crate::reflect::registry::{Callee, Definition, Instance};
 use crate::reflect::{lower, thunk};
 use crate::signature::{entry_signature, with_arities};
+use crate::{Program, Reflect};
 
 /// What a replacement can be in compiled code.
 #[derive(Default)]
@@ -144,7 +144,7 @@ pub(crate) fn add_depth(change: i32) {
 /// The IR of `function` with the hooks of `plans`, after their passes. The plans go from the innermost.
 ///
 /// `is_entered` says that native code has run the hooks of the function's own entry.
-pub(crate) fn transform(function: Callee, plans: &[&Plan], is_entered: bool) -> Result<Module> {
+pub(crate) fn transform(function: Callee, plans: &[&Plan], is_entered: bool) -> Result<Program> {
     plans.iter().try_for_each(|plan| plan.check())?;
     if let Some(plan) = plans.iter().find(|plan| plan.descends) {
         let message = format!("`{}` has a #[descend] hook, which compiled code can't obey", plan.name);
@@ -153,7 +153,8 @@ pub(crate) fn transform(function: Callee, plans: &[&Plan], is_entered: bool) -> 
     // Passes are the user's code, and may call annotated functions, which must not start another compilation.
     outside(|| {
         let mut passes = plans.iter().flat_map(|plan| &plan.passes);
-        passes.try_fold(lower::module(function, plans, is_entered)?, |module, pass| module.apply(&**pass))
+        let lowered = Program::from_verified(lower::module(function, plans, is_entered)?);
+        passes.try_fold(lowered, |program, pass| program.apply(&**pass))
     })
 }
 
@@ -215,26 +216,33 @@ fn compile(instance: &'static Instance) -> Result<Arc<Compiled>> {
     if let Some(compiled) = cache.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
         return Ok(compiled.clone());
     }
-    let (module, (params, result)) = (transform(instance.callee, &plans, true)?, lower::types_of(instance)?);
+    let (program, (params, result)) = (transform(instance.callee, &plans, true)?, lower::types_of(instance)?);
     let here = |error: Error| error.at(&instance.definition.span.in_source(&instance.definition.source()));
-    crate::program::check_signature(&module, &entry_signature(&params, &result).map_err(here)?).map_err(here)?;
-    let compiled = Arc::new(Compiled::compile(&module, Default::default())?);
+    crate::program::check_signature(program.module(), &entry_signature(&params, &result).map_err(here)?)
+        .map_err(here)?;
+    let compiled = Arc::new(prepare(&program)?);
     Ok(cache.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(compiled).clone())
 }
 
 #[cfg(feature = "jit")]
 use overdub_jit::Executable as Compiled;
 
+#[cfg(feature = "jit")]
+fn prepare(program: &Program) -> Result<Compiled> {
+    crate::handle::compile(program.module(), &program.history, crate::Options::new())
+}
+
+#[cfg(not(feature = "jit"))]
+fn prepare(program: &Program) -> Result<Compiled> {
+    Ok(Compiled(program.module().clone(), overdub_ir::Math::default()))
+}
+
 /// Without the JIT, transformed functions are interpreted.
 #[cfg(not(feature = "jit"))]
-struct Compiled(Module, overdub_ir::Math);
+struct Compiled(overdub_ir::Module, overdub_ir::Math);
 
 #[cfg(not(feature = "jit"))]
 impl Compiled {
-    fn compile(module: &Module, math: overdub_ir::Math) -> Result<Compiled> {
-        Ok(Compiled(module.clone(), math))
-    }
-
     fn call(&self, arguments: &mut [overdub_ir::Argument<'_>], output: &mut Output<'_>) -> Result<Vec<Datum>> {
         overdub_ir::interpret(&self.0, self.1, arguments, output)
     }

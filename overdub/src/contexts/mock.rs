@@ -37,7 +37,7 @@ type Answerer = dyn FnMut(&Offer<'_>) + Send;
 
 /// The callees of a context that chooses them at run time.
 #[derive(Default)]
-pub(super) struct Targets {
+pub(crate) struct Targets {
     list: Vec<Target>,
     plan: OnceLock<Arc<Plan>>,
 }

@@ -1,7 +1,8 @@
 //! Ready-made contexts. Each is used through [`Context`](crate::Context), and nests with any other.
 
-mod memoiser;
-mod mock;
+pub(crate) mod json;
+pub(crate) mod memoiser;
+pub(crate) mod mock;
 mod nan;
 mod open;
 mod output;

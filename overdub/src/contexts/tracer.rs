@@ -1,6 +1,7 @@
-use std::fmt::{self, Write};
+use std::fmt;
 use std::time::{Duration, Instant};
 
+use super::json::Json;
 use super::open::OpenCalls;
 use crate::{Call, CallKind, CallLocation};
 
@@ -98,6 +99,15 @@ impl Default for Tracer {
     }
 }
 
+#[cfg(feature = "jit")]
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        if let Some(first) = self.calls.first() {
+            crate::viewer::write_if_asked(&format!("{}-calls", first.name), || crate::viewer::View::to_html(self));
+        }
+    }
+}
+
 impl fmt::Display for Tracer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.calls.iter().try_for_each(|call| writeln!(f, "{}{call}", "  ".repeat(call.level)))
@@ -108,22 +118,5 @@ impl fmt::Display for Traced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}({})", self.name, self.arguments.join(", "))?;
         self.result.iter().try_for_each(|result| write!(f, " = {result}"))
-    }
-}
-
-/// Shows as a JSON string.
-struct Json<'a>(&'a str);
-
-impl fmt::Display for Json<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_char('"')?;
-        for c in self.0.chars() {
-            match c {
-                '"' | '\\' => write!(f, "\\{c}")?,
-                ..' ' => write!(f, "\\u{:04x}", u32::from(c))?,
-                _ => f.write_char(c)?,
-            }
-        }
-        f.write_char('"')
     }
 }

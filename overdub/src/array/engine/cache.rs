@@ -41,7 +41,7 @@ pub fn compiled(kernel: &Kernel, options: Options, defers_io: bool) -> Result<Co
     // Other threads go on meanwhile. At worst two of them compile the same kernel.
     let code = match key.2 {
         true => Code::Sliced(Program::new(kernel.module())?.slice_io_with(options)?),
-        false => Code::Plain(Arc::new(Executable::compile(&kernel.module(), options)?)),
+        false => Code::Plain(Arc::new(crate::handle::compile(&kernel.module(), &Default::default(), options)?)),
     };
     let Kernels { entries, now } = &mut *lock();
     if entries.len() >= KERNELS {
