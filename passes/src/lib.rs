@@ -23,6 +23,8 @@ pub mod values;
 mod vmap;
 
 pub use buffers::RemoveBuffers;
+#[doc(hidden)]
+pub use buffers::frame_buffers;
 pub use common_subexpressions::CommonSubexpressions;
 pub use derivative::{ForgetRules, Forward, Jacobian, Reverse, Rules, chain_rule, has_slope};
 pub use fast_math::FastMath;
