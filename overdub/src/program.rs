@@ -52,15 +52,15 @@ impl History {
     /// A program that is rewritten in a loop must not keep every form that it has had.
     const LONGEST: usize = 32;
 
-    /// Applies `pass` to `module`, and notes that.
-    pub fn apply(&mut self, module: Arc<Module>, pass: &dyn Pass) -> Result<Module> {
-        let (result, fusions) = FusionReport::collect(|| module.apply(pass));
-        if self.0.len() == History::LONGEST {
-            let before = self.0.remove(0).before.clone();
-            self.0[0] = Arc::new(Applied { before, pass: "earlier passes".into(), fusions: Vec::new() });
+    /// The history of what `pass` makes of `program`.
+    pub fn after<S>(program: &Program<S>, pass: &str, fusions: Vec<FusionReport>) -> History {
+        let mut steps = program.history.0.clone();
+        if steps.len() == History::LONGEST {
+            let before = steps.remove(0).before.clone();
+            steps[0] = Arc::new(Applied { before, pass: "earlier passes".into(), fusions: Vec::new() });
         }
-        self.0.push(Arc::new(Applied { before: module, pass: pass.name().into(), fusions }));
-        result
+        steps.push(Arc::new(Applied { before: program.module.clone(), pass: pass.into(), fusions }));
+        History(steps)
     }
 }
 
@@ -74,11 +74,7 @@ impl Program {
 
 impl<S: Signature> Program<S> {
     pub(crate) fn from_verified(module: Module) -> Self {
-        Program::with_history(module, History::default())
-    }
-
-    pub(crate) fn with_history(module: Module, history: History) -> Self {
-        Program { module: Arc::new(module), origin: None, history, signature: PhantomData }
+        Program { module: Arc::new(module), origin: None, history: History::default(), signature: PhantomData }
     }
 
     /// The IR.
@@ -91,8 +87,8 @@ impl<S: Signature> Program<S> {
     /// # Errors
     /// The pass fails, or makes IR that doesn't verify.
     pub fn apply(&self, pass: impl Pass) -> Result<Self> {
-        let mut history = self.history.clone();
-        Ok(Program::with_history(history.apply(self.module.clone(), &pass)?, history))
+        let (module, fusions) = FusionReport::collect(|| self.module.apply(&pass));
+        Ok(Program { history: History::after(self, pass.name(), fusions), ..Program::from_verified(module?) })
     }
 
     /// The program as it runs under the context `C`: with its hooks, and then its passes.

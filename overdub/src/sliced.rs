@@ -52,7 +52,8 @@ impl<S: Signature> Halves<S> {
     /// Compiles both halves. [`Options::strict`] applies to the function only.
     pub fn jit_with(&self, options: Options) -> Result<Sliced<S>> {
         self.whole.check_signature()?;
-        let compute = Arc::new(crate::handle::compile(self.split.function(), &self.whole.history, options)?);
+        let history = crate::program::History::after(&self.whole, "split", Vec::new());
+        let compute = Arc::new(crate::handle::compile(self.split.function(), &history, options)?);
         let replay = Arc::new(Executable::compile(self.split.callback(), options.vectors(Vectors::Off).strict(false))?);
         Ok(Sliced { split: self.split.clone(), compute, replay, signature: PhantomData })
     }

@@ -1,6 +1,8 @@
 //! What happens to a module before kernels are made of it: refusals, slicing of IO, and optimisation.
 
-use overdub_ir::{Callee, Error, ErrorKind, FunctionId, HostCall, Math, Module, Op, Pass, Result, Type, math, remove_dead_code};
+use overdub_ir::{
+    Callee, Error, ErrorKind, FunctionId, HostCall, Math, Module, Op, Pass, Result, Type, math, remove_dead_code,
+};
 use overdub_passes::{
     CommonSubexpressions, FastMath, Fold, Hoist, Inline, MergeBranches, RemoveTemporaries, Split, Unroll,
 };
@@ -37,7 +39,8 @@ fn logging(whole: &Module, split: &Split) -> Result<Module> {
     let takes_host_value = |call: &HostCall| call.host().signature().params.iter().any(holds_host_value);
     let help = "print numbers and slices, or have the callback make the value with `SplitMode::Recompute`";
     let call = whole.host_calls().into_iter().find(|call| call.host().only_does_io() && takes_host_value(call));
-    Err(refusal("its IO needs a value that lives on the host".into(), help).at(call.as_ref().and_then(HostCall::location)))
+    Err(refusal("its IO needs a value that lives on the host".into(), help)
+        .at(call.as_ref().and_then(HostCall::location)))
 }
 
 fn refusal(reason: String, help: impl Into<String>) -> Error {

@@ -113,7 +113,8 @@ impl<'ir> Threads<'ir> {
                 let next = index + step;
                 [next.lt(end).id(), next.id()].into_iter().chain(carried).collect::<Values>()
             };
-            let position = |origin: Expr<'ir>| if ir.literal(origin.id()) == Some(0_u64.into()) { index } else { origin + index };
+            let position =
+                |origin: Expr<'ir>| if ir.literal(origin.id()) == Some(0_u64.into()) { index } else { origin + index };
             let stop = || [ir.emit_literal(false).id()].into_iter().chain(params.iter().copied());
             let next = match origin {
                 Some(origin) => {
@@ -155,7 +156,12 @@ impl<'ir> Threads<'ir> {
         ir.if_else((thread % i128::from(WARP)).eq(0), publish, || []);
         self.barrier();
         let fetch = |(&room, own): (&Expr<'ir>, &Expr<'ir>)| {
-            self.load(Space::Shared, room + thread % i128::from(warps) * 8, own.scalar().expect("a state is scalars"), 1)[0]
+            self.load(
+                Space::Shared,
+                room + thread % i128::from(warps) * 8,
+                own.scalar().expect("a state is scalars"),
+                1,
+            )[0]
         };
         let totals = rooms.iter().zip(&state).map(fetch).collect();
         // The next row may publish only once all have read.

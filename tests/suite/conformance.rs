@@ -119,7 +119,14 @@ fn check_scalar_ops(wanted: impl Fn(ScalarOp, Scalar) -> bool) {
                     ScalarOp::MulHigh => result.bits() < 64,
                     _ => true,
                 };
-                kernels.extend(check(&types, result, overflow, &|operands| op.with(operands).unwrap(), &fails, has_vector_form));
+                kernels.extend(check(
+                    &types,
+                    result,
+                    overflow,
+                    &|operands| op.with(operands).unwrap(),
+                    &fails,
+                    has_vector_form,
+                ));
             }
         }
     }
@@ -158,7 +165,14 @@ fn casts() {
     for &from in Scalar::ALL {
         for &to in Scalar::ALL.iter().filter(|&&to| from.casts_to(to)) {
             let has_vector_form = to != Scalar::Char || matches!(from, Scalar::U8 | Scalar::Char);
-            kernels.extend(check(&[from], to, Overflow::Wrap, &|operands| Op::Cast(operands[0], to), &|_| false, has_vector_form));
+            kernels.extend(check(
+                &[from],
+                to,
+                Overflow::Wrap,
+                &|operands| Op::Cast(operands[0], to),
+                &|_| false,
+                has_vector_form,
+            ));
         }
     }
     assemble_all(&kernels);

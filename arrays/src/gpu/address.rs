@@ -66,11 +66,19 @@ impl<'a> Params<'a> {
     pub fn address(&self, buffer: usize, ty: Scalar, affine: &Affine, index: Expr<'a>) -> Expr<'a> {
         let word = Word::Address(buffer, (affine.constant as u64).wrapping_mul(ty.bytes().into()));
         let index = if self.index == Scalar::U32 { index.cast(Scalar::I32) } else { index };
-        index.cast(Scalar::U64) * i128::from(ty.bytes()) + self.get(Key::Start(buffer, affine.constant), word, Scalar::U64)
+        index.cast(Scalar::U64) * i128::from(ty.bytes())
+            + self.get(Key::Start(buffer, affine.constant), word, Scalar::U64)
     }
 
     /// The quotient and the remainder of a `flat` index that is below `total` by `divisor`, which is `known` if it is fixed.
-    pub fn divide(&self, id: usize, flat: Expr<'a>, total: u64, divisor: Expr<'a>, known: Option<u64>) -> [Expr<'a>; 2] {
+    pub fn divide(
+        &self,
+        id: usize,
+        flat: Expr<'a>,
+        total: u64,
+        divisor: Expr<'a>,
+        known: Option<u64>,
+    ) -> [Expr<'a>; 2] {
         let long = flat.cast(Scalar::U64);
         let quotient = match known {
             // The reciprocal is rounded up by under 2^-64, so its error stays under one part in `known`.

@@ -40,10 +40,12 @@ impl Mapping {
             && body.stores.iter().all(|store| store.accumulates && has_atomics(body.terms[store.value].1));
         let is_serial = !nest.writes_apart() && !is_atomic;
 
-        let own = || heavy().filter(|&id| depth(id) == spread).filter_map(|id| match term(id) {
-            Term::Reduce(reduction) => Some(reduction),
-            _ => None,
-        });
+        let own = || {
+            heavy().filter(|&id| depth(id) == spread).filter_map(|id| match term(id) {
+                Term::Reduce(reduction) => Some(reduction),
+                _ => None,
+            })
+        };
         let rows = nest.volume(body.outer[..spread].iter().copied());
         let loops = own().map(|reduction| &reduction.vars[..]).chain([&body.outer[spread..]]);
         let longest = loops.map(|vars| nest.volume(vars.iter().copied())).fold(1.0, f64::max);
@@ -68,7 +70,8 @@ impl Mapping {
     /// Whether the nest does nothing with its outermost reductions but store them.
     fn only_reduces(nest: &Nest, levels: &Levels) -> bool {
         let body = &nest.body;
-        let is_total = |id: TermId| !body.terms[id].0.loops().is_empty() && levels.chain(levels.level(id)) == body.outer;
+        let is_total =
+            |id: TermId| !body.terms[id].0.loops().is_empty() && levels.chain(levels.level(id)) == body.outer;
         let is_outer = |id| levels.level(id).is_none_or(|var| body.outer.contains(&var));
         let is_used = |id| levels.live.iter().any(|&user| body.terms[user].0.args().contains(&id));
         let mut reductions = levels.live.iter().filter(|&&id| !body.terms[id].0.loops().is_empty() && is_outer(id));

@@ -32,7 +32,10 @@ pub enum Word {
 
 impl GpuKernel {
     pub(crate) fn buffers(&self) -> Vec<usize> {
-        self.words.iter().filter_map(|word| if let Word::Address(buffer, _) = *word { Some(buffer) } else { None }).collect()
+        self.words
+            .iter()
+            .filter_map(|word| if let Word::Address(buffer, _) = *word { Some(buffer) } else { None })
+            .collect()
     }
 }
 

@@ -63,7 +63,9 @@ impl GpuKernel {
         let (ir, levels) = (Builder::new("loops", []), &nest.levels());
         let accesses = nest.body.loads().map(|load| load.1).chain(nest.body.stores.iter().map(|store| &store.access));
         let loops = levels.live.iter().map(|&id| nest.body.terms[id].0.loops()).chain([&nest.body.outer[..]]);
-        let mut sizes = accesses.map(|access| buffers[access.buffer].len as f64).chain(loops.map(|vars| nest.volume(vars.iter().copied())));
+        let mut sizes = accesses
+            .map(|access| buffers[access.buffer].len as f64)
+            .chain(loops.map(|vars| nest.volume(vars.iter().copied())));
         // A failure's position takes 64 bits.
         let is_guarded = can_fail(nest, levels);
         let index = if !is_guarded && sizes.all(|size| size < NARROW) { Scalar::U32 } else { Scalar::U64 };
@@ -94,7 +96,8 @@ impl<'a> Emitter<'a> {
         let (ir, threads, lanes) = (self.ir, &self.params.threads, self.mapping.lanes);
         let (rows, rest) = self.nest.body.outer.split_at(self.mapping.spread);
         self.terms_where(|own, id| own.levels.level(id).is_none() && own.is_calm(id));
-        let [member, size] = [threads.global_thread(), threads.global_threads()].map(|own| (own / i128::from(lanes)).cast(self.params.index));
+        let [member, size] = [threads.global_thread(), threads.global_threads()]
+            .map(|own| (own / i128::from(lanes)).cast(self.params.index));
         if lanes == 1 {
             let sink = if rest.is_empty() { Sink::Stores } else { Sink::Loops(rest) };
             self.share(rows, Team { member, size, round: None }, Values::new(), sink);
@@ -159,13 +162,16 @@ impl<'a> Emitter<'a> {
     /// The passes of `var`, in groups of `width`.
     fn extent(&self, var: Var, width: usize) -> Expr<'a> {
         let whole = self.params.number("extent", var, self.nest.extents[var] as u64);
-        self.nest.body.limits[var].map_or(whole, |limit| whole.min(self.affine(limit, self.params.index))) / width as i128
+        self.nest.body.limits[var].map_or(whole, |limit| whole.min(self.affine(limit, self.params.index)))
+            / width as i128
     }
 
     /// The passes of `vars` together, with those of the last in groups of `width`.
     fn total(&self, vars: &[Var], width: usize) -> Expr<'a> {
         let extents = vars.iter().map(|&var| self.extent(var, if vars.last() == Some(&var) { width } else { 1 }));
-        extents.reduce(|total, extent| total * extent).unwrap_or_else(|| self.ir.emit_literal(Literal::from_int(self.params.index, 1)))
+        extents
+            .reduce(|total, extent| total * extent)
+            .unwrap_or_else(|| self.ir.emit_literal(Literal::from_int(self.params.index, 1)))
     }
 
     /// Sets the counters of `vars` to those of a pass of their [`total`](Self::total).
@@ -194,7 +200,8 @@ impl<'a> Emitter<'a> {
         let (shared, own) = vars.split_at(vars.iter().position(has_heavy).map_or(vars.len(), |place| place + 1));
         let (threads, width) = (&self.params.threads, self.width(vars, sink));
         let (groups, whole) = (self.total(shared, width), self.total(shared, 1));
-        let origin = self.is_guarded.then(|| team.round.map_or(whole.like(0), |round| round * i128::from(self.count(shared))));
+        let origin =
+            self.is_guarded.then(|| team.round.map_or(whole.like(0), |round| round * i128::from(self.count(shared))));
         let carried = threads.strided([team.member, groups, team.size], origin, &carried, |flat, carried| {
             self.scoped(|emitter| {
                 emitter.unflatten(shared, flat, width);
@@ -240,7 +247,10 @@ impl<'a> Emitter<'a> {
             Sink::Reduce(reduction) => {
                 let position = reduction.position.map(|position| self.value(position).cast(Scalar::INDEX));
                 let term: Vec<_> = [self.value(reduction.value)].into_iter().chain(position).collect();
-                return combine(reduction.reducer, &self.exprs(&carried), &term, false).into_iter().map(Expr::id).collect();
+                return combine(reduction.reducer, &self.exprs(&carried), &term, false)
+                    .into_iter()
+                    .map(Expr::id)
+                    .collect();
             }
         }
         carried
@@ -253,11 +263,14 @@ impl<'a> Emitter<'a> {
     fn reduce(&mut self, reduction: &'a Reduction, team: Option<Team<'a>>) -> Expr<'a> {
         let (reducer, sink) = (reduction.reducer, Sink::Reduce(reduction));
         let initial = [identity(reducer, self.nest.body.terms[reduction.value].1)].into_iter();
-        let initial = initial.chain(reduction.position.map(|_| 0_u64.into())).map(|own| self.ir.emit_literal(own).id()).collect();
+        let initial =
+            initial.chain(reduction.position.map(|_| 0_u64.into())).map(|own| self.ir.emit_literal(own).id()).collect();
         let state = match team {
             Some(team) => {
                 let parts = self.share(&reduction.vars, team, initial, sink);
-                self.params.threads.all_reduce(self.mapping.lanes, self.exprs(&parts), |a, b| combine(reducer, a, b, true))
+                self.params
+                    .threads
+                    .all_reduce(self.mapping.lanes, self.exprs(&parts), |a, b| combine(reducer, a, b, true))
             }
             None => {
                 let state = self.loops(&reduction.vars, initial, sink);
@@ -304,11 +317,14 @@ impl<'a> Emitter<'a> {
     fn run_group(&mut self, var: Var, width: usize, mut carried: Values, sink: Sink<'a>) -> Values {
         let (body, threads) = (&self.nest.body, &self.params.threads);
         self.terms_where(|own, id| own.levels.level(id) != Some(var) && own.nest.body.terms[id].0.loops().is_empty());
-        let loads = body.loads().filter(|load| self.levels.level(load.0) == Some(var) && self.is_wide(load.1, var, width));
+        let loads =
+            body.loads().filter(|load| self.levels.level(load.0) == Some(var) && self.is_wide(load.1, var, width));
         let load = |(id, access): (TermId, &Access)| {
             (id, threads.load(self.space(access), self.address(access, body.terms[id].1), body.terms[id].1, width))
         };
-        let is_wide = |store: &Store| matches!(sink, Sink::Stores) && !store.accumulates && self.is_wide(&store.access, var, width);
+        let is_wide = |store: &Store| {
+            matches!(sink, Sink::Stores) && !store.accumulates && self.is_wide(&store.access, var, width)
+        };
         let waiting: Vec<usize> = (0..body.stores.len()).filter(|&place| is_wide(&body.stores[place])).collect();
         let (loaded, stored) = (loads.map(load).collect(), waiting.iter().map(|&place| (place, Vec::new())).collect());
         self.group = Some(Group { var, lane: 0, loaded, stored });
@@ -331,7 +347,12 @@ impl<'a> Emitter<'a> {
     fn linear(&self, id: AffineId, ty: Scalar) -> [Expr<'a>; 2] {
         let affine = &self.nest.affines[id];
         let first = self.params.linear(affine, ty, |var| self.counters[var].expect("the loop is open"));
-        [first, self.group.as_ref().map_or(first.like(0), |group| self.params.step(affine, group.var, ty) * group.lane as i128)]
+        [
+            first,
+            self.group
+                .as_ref()
+                .map_or(first.like(0), |group| self.params.step(affine, group.var, ty) * group.lane as i128),
+        ]
     }
 
     fn affine(&self, id: AffineId, ty: Scalar) -> Expr<'a> {
@@ -341,9 +362,11 @@ impl<'a> Emitter<'a> {
 
     fn address(&self, access: &Access, ty: Scalar) -> Expr<'a> {
         let (own, affine) = (self.params.index, &self.nest.affines[access.address]);
-        let add = |sum, &(index, stride): &(TermId, AffineId)| sum + self.value(index).cast(own) * self.affine(stride, own);
+        let add =
+            |sum, &(index, stride): &(TermId, AffineId)| sum + self.value(index).cast(own) * self.affine(stride, own);
         let index = access.computed.iter().fold(self.linear(access.address, own)[0], add);
-        self.params.address(access.buffer, ty, affine, index) + self.linear(access.address, Scalar::U64)[1] * i128::from(ty.bytes())
+        self.params.address(access.buffer, ty, affine, index)
+            + self.linear(access.address, Scalar::U64)[1] * i128::from(ty.bytes())
     }
 
     fn space(&self, access: &Access) -> Space {
@@ -372,7 +395,9 @@ impl<'a> Emitter<'a> {
     fn term(&mut self, id: TermId) -> Expr<'a> {
         let (term, ty) = &self.nest.body.terms[id];
         match term {
-            _ if let Some(lane) = self.group.as_ref().and_then(|group| Some(group.loaded.get(&id)?[group.lane])) => lane,
+            _ if let Some(lane) = self.group.as_ref().and_then(|group| Some(group.loaded.get(&id)?[group.lane])) => {
+                lane
+            }
             Term::Const(literal) => self.ir.emit_literal(*literal),
             Term::Argument(place) => self.params.get(Key::Own("argument", *place), Word::Argument(*place), *ty),
             Term::Position(affine) => self.affine(*affine, Scalar::U64).cast(Scalar::I64),

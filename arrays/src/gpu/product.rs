@@ -29,7 +29,8 @@ impl GpuKernel {
         let params = Params::new(Threads::new(&ir), Scalar::U64);
         let (threads, side) = (&params.threads, |axis: usize| if axis + 2 < rank { 1 } else { TILE });
         let counts: Vec<u64> = (0..rank).map(|axis| product.shape[axis].div_ceil(side(axis)) as u64).collect();
-        let (tiles, [first, step]) = (counts.iter().product(), [threads.block(), threads.blocks()].map(|own| own.cast(Scalar::U64)));
+        let (tiles, [first, step]) =
+            (counts.iter().product(), [threads.block(), threads.blocks()].map(|own| own.cast(Scalar::U64)));
         threads.strided([first, params.number("tiles", 0, tiles), step], None, &[], |mut flat, _| {
             let mut origin = vec![flat; rank];
             for axis in (1..rank).rev() {
@@ -58,7 +59,9 @@ impl<'a> Tile<'a> {
 
     fn address(&self, matrix: usize, at: [Expr<'a>; 2]) -> Expr<'a> {
         let (place, batch) = (&self.product.places[matrix], self.origin.len() - 2);
-        let index = self.params.linear(&place.address, Scalar::U64, |axis| if axis < batch { self.origin[axis] } else { at[axis - batch] });
+        let index = self.params.linear(&place.address, Scalar::U64, |axis| {
+            if axis < batch { self.origin[axis] } else { at[axis - batch] }
+        });
         self.params.address(place.buffer, self.product.ty, &place.address, index)
     }
 
@@ -79,7 +82,11 @@ impl<'a> Tile<'a> {
             // The product of the two zeros is -0, which changes no sum.
             let zero = || [threads.ir.emit_literal(Literal::from_float(ty, [0.0, -0.0][side])).id()];
             let item = threads.ir.if_else(summed.lt(terms) & kept.lt(self.len(side)), load, zero)[0];
-            threads.store(Space::Shared, slab + (term * LINE as i128 + line) * i128::from(ty.bytes()), &[threads.ir.value(item)]);
+            threads.store(
+                Space::Shared,
+                slab + (term * LINE as i128 + line) * i128::from(ty.bytes()),
+                &[threads.ir.value(item)],
+            );
         }
     }
 
@@ -96,7 +103,9 @@ impl<'a> Tile<'a> {
             let sums = (0..DEPTH).fold(Values::from(sums), |sums, term| {
                 let [rows, columns] = [0, 1].map(|side| {
                     let start = slabs[side] + corner[side] * size as i128;
-                    let load = |item| threads.load(Space::Shared, start + ((term * LINE + item) * size) as i128, ty, 16 / size);
+                    let load = |item| {
+                        threads.load(Space::Shared, start + ((term * LINE + item) * size) as i128, ty, 16 / size)
+                    };
                     (0..SQUARE).step_by(16 / size).flat_map(load).collect::<Vec<_>>()
                 });
                 (0..sums.len()).map(|own| rows[own / SQUARE].mul_add(columns[own % SQUARE], sums[own]).id()).collect()

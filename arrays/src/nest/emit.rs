@@ -166,7 +166,13 @@ impl Default for Applier {
 
 impl Applier {
     /// `args` are those of a [`Term::Apply`].
-    pub fn apply<'a>(&mut self, ir: &'a Builder, function: &Function, mut args: Values, at: &Option<Located>) -> Expr<'a> {
+    pub fn apply<'a>(
+        &mut self,
+        ir: &'a Builder,
+        function: &Function,
+        mut args: Values,
+        at: &Option<Located>,
+    ) -> Expr<'a> {
         args.truncate(args.len() - usize::from(function.has_effects()));
         ir.set_location(at.as_ref().map(|located| &located.0));
         let result = match function {

@@ -20,8 +20,13 @@ impl Nest {
     pub fn print(&self, names: &[String], has_stripes: bool, out: &mut impl Write) -> fmt::Result {
         let levels = self.levels();
         let inner = levels.live.iter().flat_map(|&id| self.body.terms[id].0.loops());
-        let printer =
-            Printer { nest: self, names, vars: self.body.outer.iter().chain(inner).copied().collect(), levels, has_stripes };
+        let printer = Printer {
+            nest: self,
+            names,
+            vars: self.body.outer.iter().chain(inner).copied().collect(),
+            levels,
+            has_stripes,
+        };
         printer.terms_at(None, 1, out)?;
         let depth = printer.loops(&self.body.outer, 1, out)?;
         for store in &self.body.stores {
@@ -100,8 +105,11 @@ impl Printer<'_> {
                 }
                 Term::Reduce(reduction) => {
                     let ty = self.nest.body.terms[reduction.value].1;
-                    let how =
-                        if self.has_stripes && reduction.is_striped(ty) { format!(" in {} stripes", stripes(ty)) } else { String::new() };
+                    let how = if self.has_stripes && reduction.is_striped(ty) {
+                        format!(" in {} stripes", stripes(ty))
+                    } else {
+                        String::new()
+                    };
                     line(out, depth, format_args!("{} = {}{how}", self.operand(id), reduction.reducer.name()))?;
                     let depth = self.loops(&reduction.vars, depth + 1, out)?;
                     line(out, depth, format_args!("of {}", self.operand(reduction.value)))?;

@@ -33,7 +33,12 @@ pub struct GpuStep {
 
 impl GpuPlan {
     /// [`Plan::new`](super::Plan::new) for a GPU. The given buffers start at multiples of 16, but for the `misaligned`.
-    pub fn new(graph: &mut Graph, writes: &[(NodeId, Write)], is_in_place: bool, misaligned: &[usize]) -> Result<GpuPlan> {
+    pub fn new(
+        graph: &mut Graph,
+        writes: &[(NodeId, Write)],
+        is_in_place: bool,
+        misaligned: &[usize],
+    ) -> Result<GpuPlan> {
         let (tasks, memory) = tasks(graph, writes, is_in_place, false);
         let mut plan = GpuPlan { steps: Vec::new(), memory };
         for task in tasks {
@@ -53,7 +58,10 @@ impl GpuPlan {
     fn add_nest(&mut self, mut nest: Nest, is_new: bool, misaligned: &[usize]) {
         let mut outer = nest.body.outer.clone();
         if !nest.body.has_effects() {
-            outer = in_memory_order(describe(&nest, false).write_strides.into_iter()).into_iter().map(|axis| outer[axis]).collect();
+            outer = in_memory_order(describe(&nest, false).write_strides.into_iter())
+                .into_iter()
+                .map(|axis| outer[axis])
+                .collect();
         }
         nest.body.outer = nest.coalesced(&outer);
         loop {
@@ -73,7 +81,8 @@ impl GpuPlan {
         let mapping = Mapping::of(&nest, &nest.levels());
         let mut text = format!("loops, {mapping}\n");
         nest.print(&self.memory.names, false, &mut text).expect("a string takes any text");
-        self.steps.push(GpuStep { kernel: GpuKernel::of_nest(&nest, &mapping, misaligned, &self.memory.buffers), text });
+        self.steps
+            .push(GpuStep { kernel: GpuKernel::of_nest(&nest, &mapping, misaligned, &self.memory.buffers), text });
     }
 
     /// A term that would keep the threads from sharing the nest well, and that can have a kernel of its own.
@@ -93,8 +102,10 @@ impl GpuPlan {
         reductions().rfind(|&id| {
             let (Term::Reduce(reduction), free) = (term(id), levels.free(id)) else { return false };
             let (values, terms) = (nest.volume(free.iter().copied()), nest.volume(reduction.vars.iter().copied()));
-            let can_store = free.iter().all(|&var| body.limits[var].is_none()) && values <= SMALL_ARRAY.max(4.0 * largest);
-            let is_all = matches!(&body.stores[..], [only] if only.value == id) && free == body.outer && nest.writes_apart();
+            let can_store =
+                free.iter().all(|&var| body.limits[var].is_none()) && values <= SMALL_ARRAY.max(4.0 * largest);
+            let is_all =
+                matches!(&body.stores[..], [only] if only.value == id) && free == body.outer && nest.writes_apart();
             let rest = nest.volume(body.outer.iter().skip(depth(id)).copied());
             let is_in_the_way = !is_outer(id)
                 || Some(depth(id)) < deepest

@@ -102,6 +102,8 @@ impl Memory {
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut own = (0..self.buffers.len()).filter(|&buffer| self.homes[buffer] != Home::Given);
-        own.try_for_each(|own| writeln!(f, "{}: [{}; {}]", self.names[own], self.buffers[own].ty, self.buffers[own].len))
+        own.try_for_each(|own| {
+            writeln!(f, "{}: [{}; {}]", self.names[own], self.buffers[own].ty, self.buffers[own].len)
+        })
     }
 }

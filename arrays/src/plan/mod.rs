@@ -83,21 +83,20 @@ enum Task {
 
 /// The tasks that make each write to its target, and their memory. Without `has_rows`, no thread has any of its own.
 fn tasks(graph: &mut Graph, writes: &[(NodeId, Write)], is_in_place: bool, has_rows: bool) -> (Vec<Task>, Memory) {
-        let targets: Vec<usize> = writes.iter().map(|&(target, _)| graph.place(target).buffer).collect();
-        let mut memory = Memory::new(graph, &targets, has_rows);
-        let mut tasks = fuse::fuse(graph, writes, is_in_place, &mut memory);
-        if is_in_place && reads_what_it_wrote(&tasks, &targets) {
-            let copied = |(target, write): &(NodeId, Write)| {
-                let copy =
-                    |index: &Index| index.computed().map_or(index.clone(), |node| Index::Computed(graph.copy(node)));
-                let indices = write.indices.iter().map(copy).collect();
-                (*target, Write { indices, values: graph.copy(write.values), accumulates: write.accumulates })
-            };
-            let writes: Vec<_> = writes.iter().map(copied).collect();
-            memory = Memory::new(graph, &targets, has_rows);
-            tasks = fuse::fuse(graph, &writes, is_in_place, &mut memory);
-        }
-(tasks, memory)
+    let targets: Vec<usize> = writes.iter().map(|&(target, _)| graph.place(target).buffer).collect();
+    let mut memory = Memory::new(graph, &targets, has_rows);
+    let mut tasks = fuse::fuse(graph, writes, is_in_place, &mut memory);
+    if is_in_place && reads_what_it_wrote(&tasks, &targets) {
+        let copied = |(target, write): &(NodeId, Write)| {
+            let copy = |index: &Index| index.computed().map_or(index.clone(), |node| Index::Computed(graph.copy(node)));
+            let indices = write.indices.iter().map(copy).collect();
+            (*target, Write { indices, values: graph.copy(write.values), accumulates: write.accumulates })
+        };
+        let writes: Vec<_> = writes.iter().map(copied).collect();
+        memory = Memory::new(graph, &targets, has_rows);
+        tasks = fuse::fuse(graph, &writes, is_in_place, &mut memory);
+    }
+    (tasks, memory)
 }
 
 impl Plan {

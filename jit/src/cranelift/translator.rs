@@ -53,8 +53,11 @@ pub(super) fn translate(
 ) -> Result<()> {
     let (function, failed) = (&linker.source[id], builder.create_block());
     // Larger frames would make recursion run out of stack sooner than it does natively.
-    let frame_buffers =
-        if linker.reaches_recursion[id.index()] { HashMap::new() } else { overdub_passes::frame_buffers(function, 8 << 10) };
+    let frame_buffers = if linker.reaches_recursion[id.index()] {
+        HashMap::new()
+    } else {
+        overdub_passes::frame_buffers(function, 8 << 10)
+    };
     builder.set_cold_block(failed);
     let mut translator = Translator {
         linker,

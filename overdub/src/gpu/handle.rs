@@ -152,7 +152,12 @@ impl<S> SlicedCuda<S> {
 
 impl<S> Clone for Cuda<S> {
     fn clone(&self) -> Self {
-        Cuda { program: self.program.clone(), loaded: self.loaded.clone(), device: self.device.clone(), signature: PhantomData }
+        Cuda {
+            program: self.program.clone(),
+            loaded: self.loaded.clone(),
+            device: self.device.clone(),
+            signature: PhantomData,
+        }
     }
 }
 

@@ -39,8 +39,8 @@ struct Former {
 pub(super) struct Edit<'g> {
     pub graph: &'g mut Graph,
     pub caller: Caller,
-    created: Vec<Id>,
-    redefined: Vec<Former>,
+    created: SmallVec<[Id; 4]>,
+    redefined: SmallVec<[Former; 1]>,
     retyped: Vec<(Id, Type)>,
 }
 
@@ -49,7 +49,8 @@ impl Graph {
     #[track_caller]
     pub(super) fn edit<R>(&mut self, body: impl FnOnce(&mut Edit<'_>) -> Result<R>) -> Result<R> {
         let caller = Location::caller();
-        let mut edit = Edit { graph: self, caller, created: Vec::new(), redefined: Vec::new(), retyped: Vec::new() };
+        let (created, redefined, retyped) = Default::default();
+        let mut edit = Edit { graph: self, caller, created, redefined, retyped };
         let outcome = guarded(|| body(&mut edit).and_then(|result| edit.check().map(|()| result)));
         match outcome {
             Ok(_) => edit.commit(),
@@ -178,9 +179,12 @@ impl Edit<'_> {
 
     /// Looks for a cycle, and then infers the types that the edit may have changed.
     fn check(&mut self) -> Result<()> {
-        let edited: Vec<Id> =
+        let edited: SmallVec<[Id; 4]> =
             self.created.iter().copied().chain(self.redefined.iter().map(|former| former.id)).collect();
-        let order = self.graph.slots.downstream(edited.iter().copied()).map_err(|cycle| self.cycle(&cycle))?;
+        let order = match edited[..] {
+            [only] if self.graph.slots[only].users.is_empty() => edited.clone(),
+            _ => self.graph.slots.downstream(edited.iter().copied()).map_err(|cycle| self.cycle(&cycle))?.into(),
+        };
         let unchecked = self.graph.slots.new_mark();
         edited.iter().for_each(|&id| self.graph.slots[id].mark = unchecked);
         for id in order {

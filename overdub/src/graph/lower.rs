@@ -41,7 +41,9 @@ impl Lowering {
         let to = Lowering { ir, module: Module::new(Builder::new(name, []).finish([])), imported: HashMap::new() };
         let params = params.iter().zip(to.ir.params()).map(|((name, ty), param)| {
             to.ir.set_name(param, name);
-            let value = if ty.is_scalar() { param } else { to.checked(param, ty, &format!("`{name}`")) };
+            // The subview gives passes its length as a constant.
+            let view = || to.checked(param, ty, &format!("`{name}`")).subview(0, to.length(ty)).id();
+            let value = if ty.is_scalar() { param } else { view() };
             Lowered { value, ty: ty.clone(), buffer: None }
         });
         let params = params.collect();
@@ -57,12 +59,12 @@ impl Lowering {
         self.ir.emit_literal(ty.len().expect("shapes are known") as u64).id()
     }
 
-    /// The view, with a constant length that is checked.
-    fn checked(&self, view: ir::Value, ty: &Type, what: &str) -> ir::Value {
+    /// The view, after a check of its length.
+    fn checked(&self, view: ir::Value, ty: &Type, what: &str) -> ir::Expr<'_> {
         let (view, length) = (self.ir.value(view), self.length(ty));
         let message = format!("{what} must have the elements of {ty}, as when the graph was lowered");
         self.ir.push(Op::Assert(view.length().eq(length).id(), message.into()));
-        view.subview(0, length).id()
+        view
     }
 
     /// The value of a scalar or a buffer that an operator gave.
@@ -71,7 +73,7 @@ impl Lowering {
             return Lowered { value, ty: ty.clone(), buffer: None };
         }
         let view = self.ir.value(value).view().share().id();
-        Lowered { value: self.checked(view, ty, "an operator's result"), ty: ty.clone(), buffer: Some(value) }
+        Lowered { value: self.checked(view, ty, "an operator's result").id(), ty: ty.clone(), buffer: Some(value) }
     }
 
     fn constant(&self, value: &Value) -> Lowered {

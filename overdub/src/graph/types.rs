@@ -43,7 +43,7 @@ impl Type {
 
     /// The count of elements, if the shape is known.
     pub fn len(&self) -> Option<usize> {
-        self.shape().map(|shape| shape.iter().product())
+        self.shape().map(|shape| shape.iter().copied().fold(1, usize::saturating_mul))
     }
 
     /// Whether one value could have both types, shapes aside.

@@ -197,14 +197,10 @@ impl<X: Tracers, Y: Tracers> Trace<X, Y> {
             let message = format!("the arguments are {}, but the trace takes {}", arguments.structure, self.inputs);
             return Err(mismatch(message, "trace it again, or use `cached`, which does that by itself"));
         }
-        let routine =
-            self.routine.get_or_init(|| Routine::new(&self.block, self.options)).as_ref().map_err(Error::clone)?;
         let results = self.elements.iter().zip(&self.outputs.types).map(|(element, own)| (element.zeros)(&own.shape));
         let results = results.collect::<Result<Vec<_>>>()?;
-        let constants = self.constants.iter().map(|constant| constant.as_slice().as_ptr().expose_provenance());
-        let inputs: Vec<usize> = arguments.addresses.iter().copied().chain(constants).collect();
         // SAFETY: the arguments have the types that were traced, and the results were made for the outputs.
-        unsafe { routine.run(&inputs, &results.iter().map(|result| result.address).collect::<Vec<_>>()) }?;
+        unsafe { self.run_on(arguments, &results.iter().map(|result| result.address).collect::<Vec<_>>()) }?;
         let mut source =
             Source { tokens: self.outputs.tokens.iter(), tracers: Vec::new().into_iter(), values: results.into_iter() };
         Y::read_values(&mut source).ok_or_else(|| {
@@ -213,6 +209,31 @@ impl<X: Tracers, Y: Tracers> Trace<X, Y> {
                 "return what they drew instead",
             )
         })
+    }
+
+    /// [`call`](Self::call) into existing memory: a mutable slice for each array of the results.
+    pub(crate) fn call_into(&self, arguments: &impl Tree, results: &mut [ir::Argument<'_>]) -> Result<()> {
+        let arguments = InMemory::of(arguments)?;
+        let address = |(result, own): (&mut ir::Argument<'_>, &ArrayType)| {
+            let ir::Argument::SliceMut(slice) = result else { return None };
+            let fits = *slice.as_slice().element() == own.ty.into() && slice.as_slice().len() == own.count();
+            fits.then(|| slice.as_mut_ptr().expose_provenance())
+        };
+        let addresses: Vec<usize> = results.iter_mut().zip(&self.outputs.types).filter_map(address).collect();
+        assert!(arguments.structure == self.inputs && addresses.len() == self.outputs.types.len(), "not as traced");
+        // SAFETY: that was just checked, and the results are borrowed exclusively.
+        unsafe { self.run_on(&arguments, &addresses) }
+    }
+
+    /// # Safety
+    /// The arguments have the types that were traced, and the results are arrays of the outputs' types.
+    unsafe fn run_on(&self, arguments: &InMemory<'_>, results: &[usize]) -> Result<()> {
+        let routine =
+            self.routine.get_or_init(|| Routine::new(&self.block, self.options)).as_ref().map_err(Error::clone)?;
+        let constants = self.constants.iter().map(|constant| constant.as_slice().as_ptr().expose_provenance());
+        let inputs: Vec<usize> = arguments.addresses.iter().copied().chain(constants).collect();
+        // SAFETY: as the caller promises.
+        unsafe { routine.run(&inputs, results) }
     }
 
     /// Inside another trace, adds what this one does. So a finished trace can be differentiated, mapped or looped over.

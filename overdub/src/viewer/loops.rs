@@ -20,7 +20,8 @@ pub fn describe(first: &Module, fusions: &[FusionReport], reports: &[LoopReport]
     locations.sort_by_key(|location| location.map(|location| (location.file(), location.line(), location.column())));
     locations.dedup();
     let describe = |&location: &Option<&Location>| {
-        let mut verdicts = vector_verdicts(location, reports);
+        let mut hosts = joined_into(location, fusions).map(|host| vector_verdicts(host, reports));
+        let mut verdicts = hosts.find(|verdicts| !verdicts.is_empty()).unwrap_or_default();
         let fusions = fusion_verdicts(location, fusions);
         if verdicts.is_empty() && fusions.iter().all(|(verdict, _)| *verdict != "fused") {
             verdicts.push(("removed", "a pass unrolled it, or left nothing for it to do".into()));
@@ -33,6 +34,19 @@ pub fn describe(first: &Module, fusions: &[FusionReport], reports: &[LoopReport]
         Loop { location: location.cloned(), verdicts }
     };
     locations.iter().map(describe).collect()
+}
+
+/// A loop, the one that it was fused with, and so on. Fused loops have the location, and so the report, of the first.
+fn joined_into<'a>(
+    location: Option<&'a Location>,
+    fusions: &'a [FusionReport],
+) -> impl Iterator<Item = Option<&'a Location>> {
+    let earlier = |later: &Option<&Location>| {
+        let is_it = |fusion: &&FusionReport| fusion.obstacle().is_none() && fusion.loops()[1] == *later;
+        fusions.iter().find(is_it).map(|fusion| fusion.loops()[0])
+    };
+    // Two copies of one loop have one location.
+    std::iter::successors(Some(location), earlier).take(fusions.len() + 1)
 }
 
 fn line_of(location: Option<&Location>) -> String {

@@ -46,7 +46,12 @@ impl Control<'_, '_> {
         let mut pair = || [(); 2].map(|()| words.next().expect("each leaf has a word"));
         let [address, len] = match ty {
             Type::Tuple(tuple) => {
-                return tuple.fields().iter().map(|field| self.export(field, words)).collect::<Result<_>>().map(Datum::Tuple);
+                return tuple
+                    .fields()
+                    .iter()
+                    .map(|field| self.export(field, words))
+                    .collect::<Result<_>>()
+                    .map(Datum::Tuple);
             }
             Type::View(..) => pair(),
             Type::Buffer(_) => self.contents(pair())?.ok_or(Fault::Dropped)?,

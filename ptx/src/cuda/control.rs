@@ -3,9 +3,7 @@
 //! Every `unsafe` here rests on one fact: views and handles come from the arguments, from this file or from checked code, so
 //! they are of the session's memory.
 
-use overdub_ir::{
-    Callee, Error, ErrorKind, Fault, Function, Inst, Literal, Op, Output, Region, Result, Type, Value,
-};
+use overdub_ir::{Callee, Error, ErrorKind, Fault, Function, Inst, Literal, Op, Output, Region, Result, Type, Value};
 
 use super::device::Loaded;
 use super::launch::{Room, Size};
@@ -28,7 +26,14 @@ pub struct Control<'a, 'device> {
 impl<'a, 'device> Control<'a, 'device> {
     pub fn new(program: &'a GpuProgram, loaded: &'a Loaded, session: &'a mut Session<'device>) -> Self {
         let function = program.module.entry();
-        Control { program, function, loaded, session, values: vec![Vec::new(); function.value_count()], free: Vec::new() }
+        Control {
+            program,
+            function,
+            loaded,
+            session,
+            values: vec![Vec::new(); function.value_count()],
+            free: Vec::new(),
+        }
     }
 
     pub fn call(&mut self, params: Vec<u64>) -> Result<Vec<u64>> {
@@ -53,7 +58,12 @@ impl<'a, 'device> Control<'a, 'device> {
         unsafe { self.session.write_words(address, words) }
     }
 
-    pub(super) fn on_one_thread(&mut self, kernel: &Kernel, mut words: Vec<u64>, results: &[Value]) -> Result<Vec<u64>> {
+    pub(super) fn on_one_thread(
+        &mut self,
+        kernel: &Kernel,
+        mut words: Vec<u64>,
+        results: &[Value],
+    ) -> Result<Vec<u64>> {
         let count = results.iter().map(|&result| leaves(self.function.ty(result)).len()).sum();
         let room = self.session.room(Room::Results, 8 * count as u64)?;
         words.push(room);
@@ -104,7 +114,9 @@ impl<'a, 'device> Control<'a, 'device> {
             Op::Field(tuple, field) => self.values[tuple.index()][field_leaves(function.ty(tuple), field)].to_vec(),
             Op::Assert(holds, _) if bits(holds) != 0 => Vec::new(),
             Op::Assert(_, ref message) => return Err(Error::new(ErrorKind::Failed, &**message)),
-            Op::If(condition, then, otherwise) => self.region(if bits(condition) != 0 { then } else { otherwise }, Vec::new())?,
+            Op::If(condition, then, otherwise) => {
+                self.region(if bits(condition) != 0 { then } else { otherwise }, Vec::new())?
+            }
             Op::Call(Callee::Host(ref host), ref word) if lower::is_append(host) => {
                 self.session.log.push(self.literal(word[0]).bits());
                 Vec::new()
@@ -139,16 +151,22 @@ impl<'a, 'device> Control<'a, 'device> {
             Op::Data(_) if !self.all(function.results(inst)).is_empty() => self.all(function.results(inst)),
             Op::Data(ref data) => {
                 // SAFETY: the bytes are those of the table.
-                vec![unsafe { self.session.copy_in(data.as_bytes().as_ptr(), data.as_bytes().len()) }?, data.len() as u64]
+                vec![
+                    unsafe { self.session.copy_in(data.as_bytes().as_ptr(), data.as_bytes().len()) }?,
+                    data.len() as u64,
+                ]
             }
             Op::Subview(view, start, end) => {
-                let ([address, len], [start, end]) = (self.pair(view), [start, end].map(|bound| self.literal(bound).bits()));
+                let ([address, len], [start, end]) =
+                    (self.pair(view), [start, end].map(|bound| self.literal(bound).bits()));
                 if start > end || end > len {
                     return Err(Fault::Range { start, end, len }.into());
                 }
                 vec![address + start * of(view).size(), end - start]
             }
-            Op::Part(view, index, field, count) => vec![self.address(view, index)? + field_offset(of(view), field), count.into()],
+            Op::Part(view, index, field, count) => {
+                vec![self.address(view, index)? + field_offset(of(view), field), count.into()]
+            }
             Op::Load(view, index) => self.load(self.address(view, index)?, of(view))?,
             Op::Store(view, index, value) => {
                 let address = self.address(view, index)?;
@@ -167,7 +185,9 @@ impl<'a, 'device> Control<'a, 'device> {
                 handle.into()
             }
             Op::View(buffer) => self.contents(self.pair(buffer))?.unwrap_or_default().into(),
-            Op::Drop(handle) if !matches!(function.ty(handle), Type::Buffer(_)) || self.pair(handle)[0] == 0 => Vec::new(),
+            Op::Drop(handle) if !matches!(function.ty(handle), Type::Buffer(_)) || self.pair(handle)[0] == 0 => {
+                Vec::new()
+            }
             Op::Drop(buffer) => {
                 let handle = self.pair(buffer);
                 let mut words = self.node(handle)?.ok_or(Fault::Dropped)?;
@@ -202,7 +222,8 @@ impl<'a, 'device> Control<'a, 'device> {
     /// The handle of a buffer whose elements are yet to be set, and their address.
     pub fn new_buffer(&mut self, len: u64, size: u64) -> Result<([u64; 2], u64)> {
         const HEADER: u64 = NODE_BYTES.next_multiple_of(256);
-        let bytes = len.checked_mul(size).filter(|&bytes| bytes < 1 << 47).ok_or(Fault::OutOfMemory)?.max(SMALLEST_BLOCK);
+        let bytes =
+            len.checked_mul(size).filter(|&bytes| bytes < 1 << 47).ok_or(Fault::OutOfMemory)?.max(SMALLEST_BLOCK);
         let fits = |(_, words): &(u64, Vec<u64>)| (bytes..=2 * bytes).contains(&words[Node::Bytes as usize]);
         let (node, mut words) = match self.free.iter().position(fits) {
             Some(place) => self.free.swap_remove(place),

@@ -54,7 +54,8 @@ pub(super) fn driver_error(cause: DriverError) -> Error {
     match cause.0 {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::from(Fault::OutOfMemory).with_help("the GPU's memory is full"),
         CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_INVALID_DEVICE => {
-            Error::new(ErrorKind::Unsupported, "the CUDA driver has no such GPU").with_help("`nvidia-smi` lists the GPUs")
+            Error::new(ErrorKind::Unsupported, "the CUDA driver has no such GPU")
+                .with_help("`nvidia-smi` lists the GPUs")
         }
         code => {
             let text = cause.error_string().map_or("no description".into(), CStr::to_string_lossy);
@@ -180,8 +181,9 @@ impl Device {
         let mut values = [log.as_mut_ptr().cast::<c_void>(), std::ptr::without_provenance_mut(log.len() - 1)];
         let mut module = std::ptr::null_mut();
         // SAFETY: the text ends in a zero, and each option has its value.
-        let outcome =
-            unsafe { sys::cuModuleLoadDataEx(&mut module, text.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()) };
+        let outcome = unsafe {
+            sys::cuModuleLoadDataEx(&mut module, text.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+        };
         outcome.result().map_err(|cause| match CStr::from_bytes_until_nul(&log) {
             Ok(log) if !log.is_empty() => driver_error(cause).with_help(log.to_string_lossy()),
             _ => driver_error(cause),

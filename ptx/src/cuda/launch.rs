@@ -63,7 +63,9 @@ impl Session<'_> {
         let block = if wanted == 1 { 1 } else { wanted.min(BLOCK.into()).next_multiple_of(WARP.into()) };
         let most = match kernel.uses_heap || kernel.recurses {
             true => self.heap_blocks(),
-            false => (self.device.multiprocessors * BLOCKS_PER_MULTIPROCESSOR).min((1 << THREAD_BITS) / u64::from(BLOCK)),
+            false => {
+                (self.device.multiprocessors * BLOCKS_PER_MULTIPROCESSOR).min((1 << THREAD_BITS) / u64::from(BLOCK))
+            }
         };
         Size { blocks: wanted.div_ceil(block).min(most) as u32, block: block as u32 }
     }
@@ -89,7 +91,10 @@ impl Session<'_> {
             self.rooms.heap = Some([lists, lists + list_bytes, lists + list_bytes + heap_bytes]);
         }
         let heap = self.rooms.heap.into_iter().flatten();
-        [Status::FreeLists, Status::HeapTop, Status::HeapEnd].into_iter().zip(heap).for_each(|(word, value)| set(word, value));
+        [Status::FreeLists, Status::HeapTop, Status::HeapEnd]
+            .into_iter()
+            .zip(heap)
+            .for_each(|(word, value)| set(word, value));
         Ok(status)
     }
 
@@ -97,7 +102,13 @@ impl Session<'_> {
     ///
     /// # Safety
     /// `loaded` is `ptx`, which has the kernel. `words` are its parameters, and their memory is this session's to use so.
-    pub unsafe fn launch(&mut self, (ptx, loaded): (&Ptx, &Loaded), kernel: &Kernel, size: Size, mut words: Vec<u64>) -> Result<()> {
+    pub unsafe fn launch(
+        &mut self,
+        (ptx, loaded): (&Ptx, &Loaded),
+        kernel: &Kernel,
+        size: Size,
+        mut words: Vec<u64>,
+    ) -> Result<()> {
         let record = if kernel.has_status { self.room(Room::Status, 8 * STATUS_WORDS as u64)? } else { 0 };
         if kernel.has_status {
             let status = self.status(kernel, size.threads())?;
@@ -120,13 +131,16 @@ impl Session<'_> {
         // SAFETY: as the caller promises.
         let status = unsafe { self.read_words(record, STATUS_WORDS) }?;
         let [key, slots, length, capacity, log] =
-            [Status::Failure, Status::Slots, Status::LogLength, Status::LogCapacity, Status::Log].map(|word| status[word as usize]);
+            [Status::Failure, Status::Slots, Status::LogLength, Status::LogCapacity, Status::Log]
+                .map(|word| status[word as usize]);
         self.rooms.heap.iter_mut().for_each(|heap| heap[1] = status[Status::HeapTop as usize]);
-        let overflow = (length > capacity).then(|| format!("the kernel logged {length} words of IO, but there is room for {capacity}"));
+        let overflow = (length > capacity)
+            .then(|| format!("the kernel logged {length} words of IO, but there is room for {capacity}"));
         if overflow.is_none() && length > 0 {
             // SAFETY: the kernel wrote this many entries.
             let words = unsafe { self.read_words(log, 2 * length as usize) }?;
-            let mut entries: Vec<&[u64]> = words.chunks_exact(2).filter(|entry| entry[0] <= key >> THREAD_BITS).collect();
+            let mut entries: Vec<&[u64]> =
+                words.chunks_exact(2).filter(|entry| entry[0] <= key >> THREAD_BITS).collect();
             // One pass's words are in order already, and the sort is stable.
             entries.sort_by_key(|entry| entry[0]);
             self.log.extend(entries.into_iter().map(|entry| entry[1]));
@@ -136,8 +150,12 @@ impl Session<'_> {
             return overflow.map_or(Ok(()), |overflow| Err(Error::new(ErrorKind::Io, overflow).with_help(REMEDY)));
         }
         // SAFETY: the thread in the key wrote its slot.
-        let slot = unsafe { self.read_words(slots + 8 * kernel.slot_words as u64 * (key % (1 << THREAD_BITS)), kernel.slot_words) }?;
+        let slot = unsafe {
+            self.read_words(slots + 8 * kernel.slot_words as u64 * (key % (1 << THREAD_BITS)), kernel.slot_words)
+        }?;
         let error = ptx.sites[slot[0] as usize].error(&slot[1..]);
-        Err(overflow.into_iter().fold(error, |error, overflow| error.with_help(format!("its IO is lost: {overflow}; {REMEDY}"))))
+        Err(overflow
+            .into_iter()
+            .fold(error, |error, overflow| error.with_help(format!("its IO is lost: {overflow}; {REMEDY}"))))
     }
 }

@@ -78,7 +78,9 @@ impl<'a> Session<'a> {
     /// What `short` has borrowed outlasts this session.
     unsafe fn adopt(&mut self, mut short: Session<'_>) {
         // SAFETY: only the lifetime changes.
-        self.borrows.extend(short.borrows.drain(..).map(|own| unsafe { std::mem::transmute::<SyncOnDrop<'_>, SyncOnDrop<'a>>(own) }));
+        self.borrows.extend(
+            short.borrows.drain(..).map(|own| unsafe { std::mem::transmute::<SyncOnDrop<'_>, SyncOnDrop<'a>>(own) }),
+        );
     }
 
     /// The address of memory that lasts for the session. It is aligned to 256.
@@ -96,7 +98,9 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         // SAFETY: as the caller promises. The source may be pinned, and then the copy is only queued, so this waits.
-        unsafe { sys::cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.device.stream.cu_stream()) }.result().map_err(driver_error)?;
+        unsafe { sys::cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.device.stream.cu_stream()) }
+            .result()
+            .map_err(driver_error)?;
         self.device.synchronize()
     }
 
@@ -146,7 +150,8 @@ impl<'a> Session<'a> {
         bytes.resize(count, 0);
         // SAFETY: as the caller promises, and there is room.
         unsafe { self.download_bytes(bytes.as_mut_ptr(), from, count) }?;
-        let invalid = || Error::new(ErrorKind::Mismatch, format!("the GPU's memory holds a value that is no `{element}`"));
+        let invalid =
+            || Error::new(ErrorKind::Mismatch, format!("the GPU's memory holds a value that is no `{element}`"));
         Array::from_bytes(element, &bytes).ok_or_else(invalid)
     }
 

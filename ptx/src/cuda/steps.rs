@@ -34,13 +34,17 @@ impl Control<'_, '_> {
     }
 
     pub(super) fn step(&mut self, inst: Inst, step: &Step) -> Result<Vec<u64>> {
-        let passed: Vec<Value> = step.captured.iter().copied().filter(|&value| !is_constant(self.function, value)).collect();
+        let passed: Vec<Value> =
+            step.captured.iter().copied().filter(|&value| !is_constant(self.function, value)).collect();
         let words = self.all(&passed);
         let is_worth_it = |&inner: &Inst| {
             let is_known = self.counting(inner).0.iter().all(|bound| step.captured.contains(bound));
             !is_known || self.passes(inner) >= FEWEST_PASSES || !self.program.steps[&inner].inner.is_empty()
         };
-        let depth = step.grid.as_ref().and_then(|grid| (1..=grid.levels.len()).rev().find(|&depth| self.can_spread(grid, depth)));
+        let depth = step
+            .grid
+            .as_ref()
+            .and_then(|grid| (1..=grid.levels.len()).rev().find(|&depth| self.can_spread(grid, depth)));
         match &step.grid {
             _ if depth.is_none() && step.inner.iter().any(is_worth_it) => self.on_host(inst),
             Some(grid) => self.spread(grid, &step.kernel, depth, words),
@@ -113,7 +117,8 @@ impl Control<'_, '_> {
             self.launch(kernel, size, [&words[..], &range, &own].concat())?;
             for (place, word) in (0..totals.len()).cycle().zip(self.read(room, parts)?) {
                 let (total, part) = (&mut totals[place], Literal::from_bits(grid.totals[place].ty, word));
-                *total = grid.totals[place].op.evaluate(&[*total, part], Overflow::Wrap).expect("a total's op takes two")?;
+                *total =
+                    grid.totals[place].op.evaluate(&[*total, part], Overflow::Wrap).expect("a total's op takes two")?;
             }
         }
         Ok(totals.into_iter().map(Literal::bits).collect())

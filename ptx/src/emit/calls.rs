@@ -34,7 +34,8 @@ impl Emitter<'_> {
         if self.guard == 0 {
             self.code.declare(format_args!(".reg .b64 %stack, %stack_end"));
         }
-        let (stacks, bytes, thread) = (self.status_word(Status::Stacks), self.status_word(Status::StackBytes), self.thread());
+        let (stacks, bytes, thread) =
+            (self.status_word(Status::Stacks), self.status_word(Status::StackBytes), self.thread());
         self.code.line(format_args!("mad.lo.u64 %stack, {thread}, {bytes}, {stacks}"));
         self.code.line(format_args!("add.u64 %stack_end, %stack, {bytes}"));
     }

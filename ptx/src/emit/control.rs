@@ -57,7 +57,9 @@ impl Emitter<'_> {
         let function = self.function;
         match function.op(inst) {
             Op::Const(literal) => vec![self.code.constant(*literal)],
-            Op::Placeholder(ty) => leaves(ty).into_iter().map(|ty| self.code.constant(Literal::from_bits(ty, 0))).collect(),
+            Op::Placeholder(ty) => {
+                leaves(ty).into_iter().map(|ty| self.code.constant(Literal::from_bits(ty, 0))).collect()
+            }
             &Op::Cast(value, to) => vec![self.cast(&self.scalar(value), to)],
             Op::Tuple(fields) => self.all(fields),
             &Op::Field(tuple, field) => self.all(&[tuple])[field_leaves(function.ty(tuple), field)].to_vec(),

@@ -67,8 +67,10 @@ impl Site {
                 })
             }
         };
-        let needs_room = [Fault::OutOfMemory, Fault::StackOverflow].iter().any(|full| full.to_string() == error.message());
-        let error = if needs_room { error.with_help("`Device::heap_bytes` gives the threads more room") } else { error };
+        let needs_room =
+            [Fault::OutOfMemory, Fault::StackOverflow].iter().any(|full| full.to_string() == error.message());
+        let error =
+            if needs_room { error.with_help("`Device::heap_bytes` gives the threads more room") } else { error };
         error.at(&self.location)
     }
 }
@@ -99,7 +101,8 @@ impl Emitter<'_> {
             if sites.is_empty() {
                 continue;
             }
-            let (words, report) = (self.code.registers(vec![Scalar::U64; self.kernel.slot_words]), self.code.name("$report"));
+            let (words, report) =
+                (self.code.registers(vec![Scalar::U64; self.kernel.slot_words]), self.code.name("$report"));
             for (number, operands) in sites {
                 self.code.label(&format!("$fail{number}"));
                 let mut own = vec![Operand::int(Scalar::U64, number as i128)];
@@ -112,7 +115,13 @@ impl Emitter<'_> {
             let (status, thread) = (self.status(), self.thread());
             let position = op!(self.code, Scalar::U64, "min.u64", position, LAST_POSITION);
             let key = op!(self.code, Scalar::U64, "mad.lo.u64", position, 1 << THREAD_BITS, thread);
-            let least = op!(self.code, Scalar::U64, "atom.global.min.u64", format!("[{status}+{}]", 8 * Status::Failure as u64), key);
+            let least = op!(
+                self.code,
+                Scalar::U64,
+                "atom.global.min.u64",
+                format!("[{status}+{}]", 8 * Status::Failure as u64),
+                key
+            );
             let is_late = op!(self.code, Scalar::Bool, "setp.le.u64", least, key);
             self.code.line(format_args!("@{is_late} bra {exit}"));
             let slots = self.status_word(Status::Slots);

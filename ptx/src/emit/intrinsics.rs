@@ -36,7 +36,8 @@ impl Emitter<'_> {
 
     /// The thread's number in the grid, as a `u64`.
     pub(super) fn thread(&mut self) -> Operand {
-        let [block, size, own] = ["%ctaid.x", "%ntid.x", "%tid.x"].map(|name| op!(self.code, Scalar::U32, "mov.u32", name));
+        let [block, size, own] =
+            ["%ctaid.x", "%ntid.x", "%tid.x"].map(|name| op!(self.code, Scalar::U32, "mov.u32", name));
         let number = op!(self.code, Scalar::U32, "mad.lo.u32", block, size, own);
         self.cast(&number, Scalar::U64)
     }

@@ -47,7 +47,9 @@ impl Emitter<'_> {
     /// Any view that isn't known to come from the launch may be of the thread's own memory, and has a generic address.
     fn space(&self, view: Value) -> &'static str {
         match self.function.definition(self.function.origin(view)) {
-            Some(Op::Call(Callee::Host(host), _)) if matches!(Intrinsic::of(host), Some(Intrinsic::Param(_))) => ".global",
+            Some(Op::Call(Callee::Host(host), _)) if matches!(Intrinsic::of(host), Some(Intrinsic::Param(_))) => {
+                ".global"
+            }
             _ => "",
         }
     }
@@ -77,7 +79,10 @@ impl Emitter<'_> {
             Op::Data(ref data) => {
                 let name = format!("table{}", place_in(&mut self.unit.tables, data.clone()));
                 let address = op!(self.code, Scalar::U64, "mov.u64", name);
-                vec![op!(self.code, Scalar::U64, "cvta.global.u64", address), Operand::int(Scalar::U64, data.len() as i128)]
+                vec![
+                    op!(self.code, Scalar::U64, "cvta.global.u64", address),
+                    Operand::int(Scalar::U64, data.len() as i128),
+                ]
             }
             Op::Load(view, index) => {
                 let (address, space) = (self.checked_address(inst, view, index), self.space(view));
@@ -99,7 +104,8 @@ impl Emitter<'_> {
                 vec![self.advanced(view, &start), op!(self.code, Scalar::U64, "sub.u64", end, start)]
             }
             Op::Part(view, index, field, count) => {
-                let (tuple, offset) = (self.checked_address(inst, view, index), field_offset(element(function.ty(view)), field));
+                let (tuple, offset) =
+                    (self.checked_address(inst, view, index), field_offset(element(function.ty(view)), field));
                 vec![op!(self.code, Scalar::U64, "add.u64", tuple, offset), Operand::int(Scalar::U64, count.into())]
             }
             ref op => unreachable!("`{}` was lowered", op.name()),

@@ -113,7 +113,8 @@ impl Emitter<'_> {
         use ScalarOp::*;
         let (ty, t, name) = (operands[0].ty, suffix(operands[0].ty), op.name());
         // `min` orders the two zeros, where Rust's keeps the first. Beside any other constant they agree.
-        let is_plain = |&value: &_| self.function.literal(value).and_then(Literal::as_float).is_some_and(|x| x.abs() > 0.0);
+        let is_plain =
+            |&value: &_| self.function.literal(value).and_then(Literal::as_float).is_some_and(|x| x.abs() > 0.0);
         let opcode = match op {
             Add | Sub | Mul | Div | Sqrt => format!("{name}.rn.{t}"),
             MulAdd => format!("fma.rn.{t}"),
@@ -150,7 +151,11 @@ impl Emitter<'_> {
             _ if ty.bits() < 32 => op!(self.code, Bool, "setp.ne.{t}", whole, result),
             ScalarOp::Mul => {
                 let high = op!(self.code, ty, "mul.hi.{t}", a, b);
-                let fill = if ty.is_signed() { op!(self.code, ty, "shr.{t}", result, ty.bits() - 1) } else { Operand::int(ty, 0) };
+                let fill = if ty.is_signed() {
+                    op!(self.code, ty, "shr.{t}", result, ty.bits() - 1)
+                } else {
+                    Operand::int(ty, 0)
+                };
                 op!(self.code, Bool, "setp.ne.{bits}", high, fill)
             }
             _ if ty.is_signed() => {

@@ -42,7 +42,9 @@ pub fn buffers(module: &Module) -> (Module, bool) {
                 }
                 (Op::View(local), Op::View(handle)) if locals.contains_key(local) => made(split(ir, handle)),
                 (_, Op::View(handle)) => made(contents(split(ir, handle))),
-                (Op::Drop(handle), _) if locals.contains_key(handle) || function.ty(*handle).element().is_none() => None,
+                (Op::Drop(handle), _) if locals.contains_key(handle) || function.ty(*handle).element().is_none() => {
+                    None
+                }
                 (_, Op::Drop(handle)) => {
                     uses_heap = true;
                     let [node, generation] = split(ir, handle);

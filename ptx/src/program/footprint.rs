@@ -43,7 +43,12 @@ struct Finder<'a> {
 
 impl Footprint {
     /// What `inst`, a `For` that uses `captured`, touches. The error says why its passes can't run side by side.
-    pub fn of(function: &Function, memory: &Memory<'_>, inst: Inst, captured: &[Value]) -> Result<Footprint, &'static str> {
+    pub fn of(
+        function: &Function,
+        memory: &Memory<'_>,
+        inst: Inst,
+        captured: &[Value],
+    ) -> Result<Footprint, &'static str> {
         let storage = |value| memory.storage(FunctionId::ENTRY, value);
         let changes = memory.touches_within(FunctionId::ENTRY, inst).filter(|touch| touch.1.intersects(Touch::CHANGE));
         let mut written = HashSet::new();
@@ -119,7 +124,9 @@ impl Finder<'_> {
     fn follow(&mut self, inst: Inst, is_outermost: bool) {
         let (function, result) = (self.function, self.function.results(inst).first().copied());
         let cut = match *function.op(inst) {
-            Op::For { start, end, body, .. } => return self.count(function.params(body)[0], [start, end], is_outermost),
+            Op::For { start, end, body, .. } => {
+                return self.count(function.params(body)[0], [start, end], is_outermost);
+            }
             Op::Share(view) => self.cut(view),
             Op::Subview(view, start, _) => self.number(start).and_then(|start| self.at(view, &start)),
             Op::Part(view, index, field, _) => self.number(index).and_then(|index| self.at(view, &index)).map(|cut| {
@@ -143,7 +150,9 @@ impl Finder<'_> {
             Op::Add(a, b) => number(a)?.plus(1, &number(b)?),
             Op::Sub(a, b) => number(a)?.plus(-1, &number(b)?),
             Op::Mul(a, b) => number(a)?.times(&number(b)?),
-            Op::Shl(a, by) if is_wide => Polynomial::default().plus(1 << (function.literal(by)?.bits() % 64), &number(a)?),
+            Op::Shl(a, by) if is_wide => {
+                Polynomial::default().plus(1 << (function.literal(by)?.bits() % 64), &number(a)?)
+            }
             Op::Cast(a, _) => number(a)?,
             _ => return None,
         })
@@ -164,7 +173,8 @@ impl Finder<'_> {
         match *function.definition(view).filter(|_| !self.captured.contains(&view))? {
             Op::Part(.., count) => Some(Polynomial::constant(count.into())),
             Op::Subview(_, start, end) => {
-                let exact = self.number(start).zip(self.number(end)).and_then(|(start, end)| fixed(end.plus(-1, &start)));
+                let exact =
+                    self.number(start).zip(self.number(end)).and_then(|(start, end)| fixed(end.plus(-1, &start)));
                 exact.or_else(|| {
                     let &Op::Add(a, b) = function.definition(end)? else { return None };
                     let len = [(a, b), (b, a)].into_iter().find(|pair| pair.0 == start)?.1;
@@ -182,7 +192,9 @@ impl Finder<'_> {
         let bytes = element(self.function.ty(view)).size();
         let index = self.number(index).or_else(|| {
             let mut owner = view;
-            while let Some(&Op::Share(source)) = self.function.definition(owner).filter(|_| !self.captured.contains(&owner)) {
+            while let Some(&Op::Share(source)) =
+                self.function.definition(owner).filter(|_| !self.captured.contains(&owner))
+            {
                 owner = source;
             }
             let bounds = [Polynomial::default(), self.most_elements(owner)?];

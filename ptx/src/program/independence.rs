@@ -56,8 +56,11 @@ impl Footprint {
             if first[0].min(past[0]) < floor || first[1].max(past[1]) >= HUGE {
                 return None;
             }
-            let [least, past] =
-                if counter.is_absolute { [first[0], past[1]] } else { [0, end[variables.len()] - start[variables.len()]] };
+            let [least, past] = if counter.is_absolute {
+                [first[0], past[1]]
+            } else {
+                [0, end[variables.len()] - start[variables.len()]]
+            };
             ranges.push([least, (past - 1).max(least)]);
         }
         let reach = |&Access { view, ref offset, bytes, writes }: &Access| {
@@ -69,7 +72,8 @@ impl Footprint {
             Some(Reach { terms, bytes, span: [least.max(whole[0]), (greatest + bytes).min(whole[1])], writes })
         };
         let reaches: Vec<Reach> = self.accesses.iter().map(reach).collect::<Option<_>>()?;
-        let (outer, inner): (Vec<usize>, Vec<usize>) = (0..variables.len()).partition(|&own| spread.contains(&variables[own]));
+        let (outer, inner): (Vec<usize>, Vec<usize>) =
+            (0..variables.len()).partition(|&own| spread.contains(&variables[own]));
         let step = |reach: &Reach, place: usize| (reach.terms[place], ranges[place][1] - ranges[place][0]);
         let never_meet = |a: &Reach, b: &Reach| {
             if a.span[0].max(b.span[0]) >= a.span[1].min(b.span[1]) {
@@ -84,7 +88,8 @@ impl Footprint {
             let block = (own[1] + a.bytes).max(other[1] + b.bytes) - own[0].min(other[0]);
             // Columns interleave, so they are no blocks. But one formula that gives no address twice is as good.
             let moving = inner.iter().filter(|&&place| a.terms[place] != 0).chain(&outer);
-            let is_one_to_one = a.terms == b.terms && are_apart(a.bytes.max(b.bytes), moving.map(|&place| step(a, place)));
+            let is_one_to_one =
+                a.terms == b.terms && are_apart(a.bytes.max(b.bytes), moving.map(|&place| step(a, place)));
             Some(is_one_to_one || are_apart(block, outer.iter().map(|&place| step(a, place))))
         };
         let mut writes = reaches.iter().filter(|reach| reach.writes);

@@ -1,8 +1,6 @@
 //! The kernels of a function's parts. Each lists its parameters in the order in which the host gives them.
 
-use overdub_ir::{
-    Access, Builder, Copier, Expr, Inst, Module, Op, Result, Scalar, Type, Value, Values, Verbatim,
-};
+use overdub_ir::{Access, Builder, Copier, Expr, Inst, Module, Op, Result, Scalar, Type, Value, Values, Verbatim};
 
 use super::streams::{Streams, Wide};
 use super::{GpuLoop, Grid, is_constant};
@@ -67,7 +65,10 @@ impl Outliner<'_> {
     pub fn fill(&mut self, element: &Type) -> Result<Kernel> {
         self.kernel("Fills a new buffer.", |threads, _| {
             let (ir, view) = (threads.ir, threads.param(Type::view(element.clone(), Access::Mutable)));
-            let (start, fill) = (Intrinsic::Reinterpret.call(ir, &[view.id()], [Type::INDEX, Type::INDEX])[0], threads.param(element.clone()));
+            let (start, fill) = (
+                Intrinsic::Reinterpret.call(ir, &[view.id()], [Type::INDEX, Type::INDEX])[0],
+                threads.param(element.clone()),
+            );
             let scalars = Intrinsic::Reinterpret.call(ir, &[fill.id()], leaves(element).into_iter().map(Type::from));
             let [first, step] = [threads.global_thread(), threads.global_threads()].map(|own| own.cast(Scalar::U64));
             threads.strided([first, view.length(), step], None, &[], |index, _| {
@@ -89,7 +90,10 @@ impl Outliner<'_> {
     pub fn grid(&mut self, grid: &Grid, captured: &[Value]) -> Result<Kernel> {
         self.kernel(&self.about(grid, "with a thread for each pass"), |threads, copier| {
             let (ir, passes) = (threads.ir, Passes::new(threads, copier, grid, captured));
-            let inner: Vec<_> = grid.levels[1..].iter().map(|&inst| (inst, threads.param(Type::INDEX), threads.param(Type::BOOL))).collect();
+            let inner: Vec<_> = grid.levels[1..]
+                .iter()
+                .map(|&inst| (inst, threads.param(Type::INDEX), threads.param(Type::BOOL)))
+                .collect();
             passes.run(|mut flat, totals| {
                 let mut shares = Vec::new();
                 for &(inst, count, is_spread) in inner.iter().rev() {
@@ -162,14 +166,17 @@ impl<'a, 'ir> Passes<'a, 'ir> {
     }
 
     fn run(&self, body: impl FnOnce(Expr<'ir>, &[Value]) -> Values) -> Values {
-        let (threads, ir, totals, [first, end, step, room]) = (self.threads, self.threads.ir, &self.grid.totals, self.params);
+        let (threads, ir, totals, [first, end, step, room]) =
+            (self.threads, self.threads.ir, &self.grid.totals, self.params);
         let thread = threads.global_thread().cast(Scalar::U64);
         let start = (thread.lt(step) & thread.lt(end - first)).select(first + thread, end);
         let identities: Values = totals.iter().map(|total| ir.emit_literal(total.identity()).id()).collect();
         let parts = threads.strided([start, end, step], Some(first.like(0)), &identities, body);
         if !totals.is_empty() {
             let parts = threads.all_reduce(WARP, parts.iter().map(|&part| ir.value(part)).collect(), |a, b| {
-                let add = |place: usize| totals[place].op.with(&[a[place].id(), b[place].id()]).expect("a total's op takes two");
+                let add = |place: usize| {
+                    totals[place].op.with(&[a[place].id(), b[place].id()]).expect("a total's op takes two")
+                };
                 (0..totals.len()).map(|place| ir.emit(add(place))).collect()
             });
             let publish = || {
@@ -186,7 +193,8 @@ impl<'a, 'ir> Passes<'a, 'ir> {
     fn one(&self, count: Expr<'_>, totals: &[Value], transform: &mut dyn overdub_ir::Transform) -> Values {
         let (copier, ir) = (self.copier, self.threads.ir);
         let Op::For { start, body, .. } = copier.op(self.grid.levels[0]) else { unreachable!("a grid is a `For`") };
-        let arguments: Values = [offset(ir.value(start), count).id()].into_iter().chain(totals.iter().copied()).collect();
+        let arguments: Values =
+            [offset(ir.value(start), count).id()].into_iter().chain(totals.iter().copied()).collect();
         let totals = copier.splice(body, &arguments, transform);
         ir.set_overflow(Default::default());
         totals

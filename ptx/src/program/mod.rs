@@ -78,8 +78,15 @@ impl GpuProgram {
     pub fn new(module: &Module, math: Math, split: Option<&Split>) -> Result<GpuProgram> {
         let module = prepare(module, math, split)?;
         let (function, memory, effects) = (module.entry(), Memory::new(&module), EffectTable::new(&module));
-        let mut planner =
-            Planner { function, uses: Uses::new(function), memory, effects, math, found: Vec::new(), loops: Vec::new() };
+        let mut planner = Planner {
+            function,
+            uses: Uses::new(function),
+            memory,
+            effects,
+            math,
+            found: Vec::new(),
+            loops: Vec::new(),
+        };
         let has_grids = !planner.region(function.body(), 0).is_empty();
         let mut outliner = Outliner { module: &module, unit: Unit::default() };
         let (mut whole, mut steps, mut fills) = (None, HashMap::new(), HashMap::new());
@@ -145,7 +152,9 @@ impl Planner<'_> {
         let (function, mut grids) = (self.function, Vec::new());
         for &inst in function.insts(region) {
             match *function.op(inst) {
-                Op::If(_, then, otherwise) => grids.extend([then, otherwise].map(|arm| self.region(arm, depth)).concat()),
+                Op::If(_, then, otherwise) => {
+                    grids.extend([then, otherwise].map(|arm| self.region(arm, depth)).concat())
+                }
                 Op::For { body, .. } | Op::Loop { body, .. } => grids.extend(self.plan_loop(inst, body, depth)),
                 Op::Call(Callee::Function(_), _) | Op::Push(..) | Op::Truncate(..) | Op::Alloc(..) => {
                     self.found.push((inst, None, Vec::new()));
@@ -190,7 +199,9 @@ impl Planner<'_> {
         let (function, effects) = (self.function, |inst| self.effects.of(FunctionId::ENTRY, inst));
         let insts = function.insts(function.op(outer).regions()[0]);
         let is_long = |&inst: &Inst| {
-            function.walk_from(inst).any(|inner| matches!(function.op(inner), Op::For { .. } | Op::Call(Callee::Function(_), _)))
+            function
+                .walk_from(inst)
+                .any(|inner| matches!(function.op(inner), Op::For { .. } | Op::Call(Callee::Function(_), _)))
         };
         let (before, rest) = insts.split_at(insts.iter().position(is_long)?);
         let Op::For { start, end, ref carried, .. } = *function.op(rest[0]) else { return None };

@@ -35,14 +35,16 @@ pub struct Wide {
 
 pub fn find(function: &Function, memory: &Memory<'_>, grid: &Grid, captured: &[Value]) -> Option<Streams> {
     let (footprint, body) = (&grid.footprint, function.op(grid.levels[0]).regions()[0]);
-    let is_heavy = |inst| matches!(function.op(inst), Op::For { .. } | Op::Loop { .. } | Op::Call(Callee::Function(_), _));
+    let is_heavy =
+        |inst| matches!(function.op(inst), Op::For { .. } | Op::Loop { .. } | Op::Call(Callee::Function(_), _));
     if function.walk(body).count() > LONGEST_BODY || function.walk(body).any(is_heavy) {
         return None;
     }
     let counter = Polynomial::variable(footprint.counters[0].value);
     let in_order = |inst: Inst| {
         let (Op::Load(view, index) | Op::Store(view, index, _)) = *function.op(inst) else { return None };
-        let (ty, first) = (element(function.ty(view)).as_scalar()?, footprint.number(index)?.clone().plus(-1, &counter));
+        let (ty, first) =
+            (element(function.ty(view)).as_scalar()?, footprint.number(index)?.clone().plus(-1, &counter));
         let is_passed = captured.contains(&view) && !super::is_constant(function, view);
         (is_passed && footprint.degree(&first) == 0).then_some((view, ty, first))
     };

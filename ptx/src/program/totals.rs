@@ -87,9 +87,13 @@ impl Chain {
             merges.all(|merge| merge.inputs.into_iter().all(has))
         };
         match *op {
-            Op::Add(a, b) | Op::Mul(a, b) | Op::Min(a, b) | Op::Max(a, b) | Op::And(a, b) | Op::Or(a, b) | Op::Xor(a, b) => {
-                (has(a) != has(b)).then(|| op.scalar())
-            }
+            Op::Add(a, b)
+            | Op::Mul(a, b)
+            | Op::Min(a, b)
+            | Op::Max(a, b)
+            | Op::And(a, b)
+            | Op::Or(a, b)
+            | Op::Xor(a, b) => (has(a) != has(b)).then(|| op.scalar()),
             Op::Sub(_, term) => (!has(term)).then_some(Some(ScalarOp::Add)),
             Op::MulAdd(a, b, _) => (!has(a) && !has(b)).then_some(Some(ScalarOp::Add)),
             Op::Select(condition, a, b) => (!has(condition) && has(a) && has(b)).then_some(None),

@@ -52,7 +52,10 @@ fn the_rows_of_index_notation_hold() {
     tensor!(o[ix[i]] += v[i]).on(device()).eval().unwrap();
     let ix = [2, 0, 2, 2, 3];
     let error = tensor!(o[ix[i]] += v[i]).on(device()).eval().unwrap_err();
-    assert_eq!((error.message(), error.location().unwrap().line()), ("a value of `ix[i]` is not an index of axis 0 of `o`", line!() - 1));
+    assert_eq!(
+        (error.message(), error.location().unwrap().line()),
+        ("a value of `ix[i]` is not an index of axis 0 of `o`", line!() - 1)
+    );
     assert_eq!(o.to_host().unwrap(), [10010, 0, 1101]);
 }
 
@@ -107,7 +110,10 @@ fn a_failure_in_a_reduction_is_the_first() {
     (places[40_000], places[20_001]) = (3, 2);
     assert_eq!(refusal(tensor!(s := 4 / table[places[i]])), "attempt to divide by zero");
     let rows = Array::from_vec([50, 1000], places).unwrap();
-    assert_eq!(refusal(tensor!(s[i] := table[rows[i, j]] + 1)), "a value of `rows[i, j]` is not an index of axis 0 of `table`");
+    assert_eq!(
+        refusal(tensor!(s[i] := table[rows[i, j]] + 1)),
+        "a value of `rows[i, j]` is not an index of axis 0 of `table`"
+    );
 }
 
 #[test]
@@ -173,27 +179,40 @@ fn sliced_io_keeps_the_order_of_the_elements() {
     let mut starts = Array::from_fn([30, 50], |[i, j]| (1500 - 50 * i - j) as u32).unwrap();
     let steps = broadcast(collatz, starts.transpose());
     for lazy in [steps.sum(), steps.max_over(1), steps.clone()] {
-        let ((expected, cpu), (actual, gpu)) = (lazy.slice_io().eval().unwrap(), lazy.on(device()).slice_io().eval().unwrap());
+        let ((expected, cpu), (actual, gpu)) =
+            (lazy.slice_io().eval().unwrap(), lazy.on(device()).slice_io().eval().unwrap());
         let printed = text(gpu);
         assert!(actual == expected && printed == text(cpu) && printed.lines().count() > 3, "{printed}");
     }
     assemble_all(&[steps.sum().slice_io().ptx().unwrap()]);
-    assert_eq!(steps.on(device()).eval().unwrap_err().message(), "this can't run on the GPU: `format!` runs on the host");
+    assert_eq!(
+        steps.on(device()).eval().unwrap_err().message(),
+        "this can't run on the GPU: `format!` runs on the host"
+    );
     starts[[10, 0]] = 0;
     let mut error = broadcast(collatz, &starts).on(device()).slice_io().eval().unwrap_err();
     let mut expected = broadcast(collatz, &starts).slice_io().eval().unwrap_err();
-    assert_eq!((text(error.take_io().unwrap()), error.to_string()), (text(expected.take_io().unwrap()), expected.to_string()));
+    assert_eq!(
+        (text(error.take_io().unwrap()), error.to_string()),
+        (text(expected.take_io().unwrap()), expected.to_string())
+    );
 }
 
 #[test]
 fn an_array_on_the_device_is_never_read_by_the_cpu() {
     let x = DeviceArray::new(device(), &[1.0, 4.0]).unwrap();
     let error = (&x + 1.0).eval().unwrap_err();
-    assert_eq!((error.message(), error.location().unwrap().line()), ("an array of this evaluation is on the GPU", line!() - 1));
+    assert_eq!(
+        (error.message(), error.location().unwrap().line()),
+        ("an array of this evaluation is on the GPU", line!() - 1)
+    );
     let (roots, is_large) = together((x.sqrt(), x.greater(&[2.0, 3.0]))).on(device()).eval_on_device().unwrap();
     assert!(roots.to_host().unwrap() == [1.0, 2.0] && is_large.to_host().unwrap() == [false, true]);
     assert_eq!(x.lazy().on(device()).value().unwrap_err().message(), "an array of shape [2] is not one value");
-    assert_eq!(DeviceArray::<u8>::zeros(device(), [1 << 20, 1 << 24]).unwrap_err().message(), "memory allocation failed");
+    assert_eq!(
+        DeviceArray::<u8>::zeros(device(), [1 << 20, 1 << 24]).unwrap_err().message(),
+        "memory allocation failed"
+    );
     let huge = arange::<f64>(1 << 44).on(device()).eval_on_device().unwrap_err();
     assert_eq!((huge.message(), huge.help()), ("memory allocation failed", Some("the GPU's memory is full")));
 }
@@ -202,7 +221,8 @@ fn an_array_on_the_device_is_never_read_by_the_cpu() {
 fn cudarcs_own_context_streams_and_buffers_work() {
     let stream = device().stream().context().new_stream().unwrap();
     let (theirs, other) = (overdub::gpu::Device::from_stream(stream.clone()).unwrap(), device().new_stream().unwrap());
-    let (x, mut y) = (stream.clone_htod(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]).unwrap(), stream.alloc_zeros::<f32>(6).unwrap());
+    let (x, mut y) =
+        (stream.clone_htod(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]).unwrap(), stream.alloc_zeros::<f32>(6).unwrap());
     let doubled = (lazy(&x.slice(1..)) * 2.0).on(&other).eval_on_device().unwrap();
     (&doubled + 1.0).on(&theirs).eval_into(&mut y.slice_mut(1..)).unwrap();
     assert_eq!(stream.clone_dtoh(&y).unwrap(), [0.0, 5.0, 7.0, 9.0, 11.0, 13.0]);

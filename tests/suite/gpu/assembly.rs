@@ -15,7 +15,8 @@ fn cost(text: &str, name: &str, architecture: &str) -> Option<[usize; 2]> {
     let said = assemble(text, architecture, &["--verbose", "--warn-on-spills", "--entry", name], &cubin)?;
     let registers = said.split_once("Used ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
     let listing = String::from_utf8(tool("nvdisasm")?.arg("--print-code").arg(cubin).output().unwrap().stdout).unwrap();
-    let is_instruction = |line: &&str| line.trim_start().starts_with("/*") && line.ends_with(';') && !line.contains("NOP");
+    let is_instruction =
+        |line: &&str| line.trim_start().starts_with("/*") && line.ends_with(';') && !line.contains("NOP");
     Some([registers, listing.lines().filter(is_instruction).count()])
 }
 
@@ -31,8 +32,10 @@ fn kernels_cost_at_most_a_fifth_more_than_nvrtcs() {
     for kernel in kernels(inputs.each_ref().map(Array::lazy)) {
         let text = kernel.evaluation.ptx().unwrap().to_string();
         for architecture in ARCHITECTURES {
-            let (own, theirs) = (cost(&text, "loops_0", architecture).unwrap(), cost(&peer, kernel.name, architecture).unwrap());
-            let row = format!("{} on {architecture}: {own:?} registers and instructions, against {theirs:?}", kernel.name);
+            let (own, theirs) =
+                (cost(&text, "loops_0", architecture).unwrap(), cost(&peer, kernel.name, architecture).unwrap());
+            let row =
+                format!("{} on {architecture}: {own:?} registers and instructions, against {theirs:?}", kernel.name);
             println!("{row}");
             misses.extend((0..2).any(|which| 5 * own[which] > 6 * theirs[which]).then_some(row));
         }

@@ -29,12 +29,19 @@ fn arrays_stay_on_the_device_and_modules_are_reused() {
 
 #[test]
 fn aligned_streams_move_16_bytes_at_a_time() {
-    let (x, mut y) = (DeviceArray::<f32>::zeros(device(), [4000]).unwrap(), DeviceArray::zeros(device(), [4000]).unwrap());
-    let (accesses, fast) = (|now: Counters| [now.wide_accesses, now.global_accesses], reflect(super::sample::clip).unwrap().cuda(device()).unwrap());
+    let (x, mut y) =
+        (DeviceArray::<f32>::zeros(device(), [4000]).unwrap(), DeviceArray::zeros(device(), [4000]).unwrap());
+    let (accesses, fast) = (
+        |now: Counters| [now.wide_accesses, now.global_accesses],
+        reflect(super::sample::clip).unwrap().cuda(device()).unwrap(),
+    );
     assert_eq!(counted(accesses, || (&x * &x).on(device()).eval_into(&mut y).unwrap()), [2000, 2000]);
     assert_eq!(counted(accesses, || fast.call_on_device(&x, &mut y, 1.0).unwrap()), [2000, 2000]);
     let shifted = x.as_cuda().slice(1..);
-    assert_eq!(counted(accesses, || lazy(&shifted).abs().on(device()).eval_into(y.view_mut().slice(0, ..3999)).unwrap()), [999, 3999 + 999 + 3]);
+    assert_eq!(
+        counted(accesses, || lazy(&shifted).abs().on(device()).eval_into(y.view_mut().slice(0, ..3999)).unwrap()),
+        [999, 3999 + 999 + 3]
+    );
 }
 
 #[test]
@@ -67,9 +74,13 @@ fn no_driver_and_no_device_are_errors() {
     }
     device();
     assert_eq!(Device::new(7).unwrap_err().message(), "the CUDA driver has no such GPU");
-    for (missing, message) in [("driver", "there is no CUDA driver on this machine"), ("device", "the CUDA driver has no such GPU")] {
+    for (missing, message) in
+        [("driver", "there is no CUDA driver on this machine"), ("device", "the CUDA driver has no such GPU")]
+    {
         let mut own = Command::new(std::env::current_exe().unwrap());
-        own.args(["no_driver_and_no_device_are_errors", "--nocapture"]).env(CASE, missing).env("PTX_EMULATOR_DEVICES", "0");
+        own.args(["no_driver_and_no_device_are_errors", "--nocapture"])
+            .env(CASE, missing)
+            .env("PTX_EMULATOR_DEVICES", "0");
         let said = String::from_utf8(own.output().unwrap().stdout).unwrap();
         let has_driver = missing == "driver" && std::path::Path::new("/proc/driver/nvidia").exists();
         assert!(said.contains(if has_driver { "1 passed" } else { message }), "{said}");

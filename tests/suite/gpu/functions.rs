@@ -58,7 +58,10 @@ fn the_first_failing_pass_is_reported_at_its_line() {
         let error = fast.call(&[0, 5], &places, &mut vec![0; 30_000]).unwrap_err();
         (error.message().to_owned(), error.location().unwrap().line() - line)
     };
-    assert_eq!(fails(&[(29_000, 77), (700, 9), (17_084, 8)]), ("index out of bounds: the len is 2 but the index is 9".into(), 1));
+    assert_eq!(
+        fails(&[(29_000, 77), (700, 9), (17_084, 8)]),
+        ("index out of bounds: the len is 2 but the index is 9".into(), 1)
+    );
     assert_eq!(fails(&[(300, 77), (301, 0)]), ("place 77 is reserved, not -1.5".into(), 0));
     assert_eq!(fails(&[(29_999, 0)]), ("attempt to divide by zero".into(), 1));
     let mut out = [0];
@@ -139,7 +142,12 @@ fn rows_and_arrays_of_any_rank_spread() {
     let (fast, a) = (compiled(transposed), Array::from_vec([5, 9], ramp(45)).unwrap());
     let mut out = DeviceArray::zeros(device(), [9, 5]).unwrap();
     fast.call_on_device(&DeviceArray::new(device(), &a).unwrap(), &mut out).unwrap();
-    assert_eq!((out.to_host().unwrap(), grid_passes(&fast)[0]), (a.transpose().eval().unwrap(), 45), "{:#?}", fast.loops());
+    assert_eq!(
+        (out.to_host().unwrap(), grid_passes(&fast)[0]),
+        (a.transpose().eval().unwrap(), 45),
+        "{:#?}",
+        fast.loops()
+    );
 }
 
 #[test]
@@ -160,7 +168,9 @@ fn totals_spread_where_their_order_is_free() {
     }
     let (exact, x) = (compiled(tally), ramp(5001));
     assert_eq!((exact.call(&x).unwrap(), grid_passes(&exact)), (tally(&x), vec![5001, 0]));
-    assert!(exact.loops()[1].to_string().ends_with("it reduces floats, which keep their order except under `Math::Fast`"));
+    assert!(
+        exact.loops()[1].to_string().ends_with("it reduces floats, which keep their order except under `Math::Fast`")
+    );
     let fast = reflect(tally).unwrap().cuda_with(device(), Math::Fast).unwrap();
     assert_eq!((fast.call(&x).unwrap(), grid_passes(&fast)), (tally(&x), vec![5001, 5001]));
 }
@@ -192,7 +202,10 @@ fn threads_recurse_and_allocate_within_a_limit() {
     let cramped = reflect(work).unwrap().cuda(&device().clone().heap_bytes(4096)).unwrap();
     for (len, message) in [(5000, "memory allocation failed"), (4_000_000_000, "recursion is too deep for the stack")] {
         let error = cramped.call(&[len], &mut [0]).unwrap_err();
-        assert_eq!((error.message(), error.help()), (message, Some("`Device::heap_bytes` gives the threads more room")));
+        assert_eq!(
+            (error.message(), error.help()),
+            (message, Some("`Device::heap_bytes` gives the threads more room"))
+        );
         assert!(error.location().is_some());
     }
 }
@@ -214,16 +227,23 @@ fn sliced_io_comes_back_in_order_and_is_bounded() {
     let (halves, mut x) = (reflect(report).unwrap().split_io(SplitMode::Capture).unwrap(), Vec::from_iter(1..20_000));
     let (sliced, mut y) = (halves.cuda(device()).unwrap(), vec![0; 20_000]);
     assemble_all(&[halves.ptx().unwrap()]);
-    let lines = |count: i32| String::from_iter((1..=count).map(|k| format!("{0}: [{0}, {1}]\n", 1000 * k - 2, 1000 * k - 1)));
+    let lines =
+        |count: i32| String::from_iter((1..=count).map(|k| format!("{0}: [{0}, {1}]\n", 1000 * k - 2, 1000 * k - 1)));
     assert_eq!(text(sliced.call(&x, &mut y).unwrap().1), format!("start\n{}end 1\n", lines(20)));
     assert_eq!(sliced.loops()[0].grid_passes(), 19_999);
 
     let error = halves.cuda(&device().clone().log_words(99)).unwrap().call(&x, &mut y).unwrap_err();
-    assert_eq!((error.kind(), error.message()), (ErrorKind::Io, "the kernel logged 100 words of IO, but there is room for 99"));
+    assert_eq!(
+        (error.kind(), error.message()),
+        (ErrorKind::Io, "the kernel logged 100 words of IO, but there is room for 99")
+    );
 
     x[3500] = 0;
     let mut error = sliced.call(&x, &mut y).unwrap_err();
-    assert_eq!((text(error.take_io().unwrap()), error.message()), (format!("start\n{}", lines(3)), "attempt to divide by zero"));
+    assert_eq!(
+        (text(error.take_io().unwrap()), error.message()),
+        (format!("start\n{}", lines(3)), "attempt to divide by zero")
+    );
 }
 
 #[test]

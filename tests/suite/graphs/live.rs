@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::channel;
 
-use overdub::graph::{Graph, Operator};
+use overdub::graph::{Graph, Node, Operator};
 use overdub::{Array, ErrorKind};
 
 use super::{plus, ran, refusal, scale};
@@ -157,16 +157,31 @@ fn misuse_is_an_error() {
     );
 }
 
-#[test]
-fn a_chain_of_a_million_nodes_needs_no_stack() {
-    let chain = || {
-        let (mut graph, next) = (Graph::new(), Operator::new("next", |x: u32| x + 1));
+/// Builds a chain, checks it and drops it, all on a small stack.
+fn on_a_chain(links: u32, check: fn(&mut Graph, [Node; 2])) {
+    let (mut graph, next) = (Graph::new(), Operator::new("next", |x: u32| x + 1));
+    let work = move || {
+        graph.limit_log(0);
         let first = graph.input("first", 0_u32).unwrap();
-        let last = (0..1_000_000).fold(first, |node, link| graph.add(&link.to_string(), &next, [node]).unwrap());
-        assert_eq!(graph.demand::<u32>(last).unwrap(), 1_000_000);
-        graph.set(first, 7_u32).unwrap();
-        assert_eq!(graph.demand::<u32>(last).unwrap(), 1_000_007);
-        assert!(graph.rewire("0", first, last).unwrap_err().message().contains("999992 more"));
+        let last = (0..links).fold(first, |node, link| graph.add(&link.to_string(), &next, [node]).unwrap());
+        check(&mut graph, [first, last]);
     };
-    std::thread::Builder::new().stack_size(128 << 10).spawn(chain).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(128 << 10).spawn(work).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_chain_of_a_million_nodes_builds_evaluates_and_drops() {
+    on_a_chain(1_000_000, |graph, [_, last]| assert_eq!(graph.demand::<u32>(last).unwrap(), 1_000_000));
+}
+
+#[test]
+fn edits_of_a_long_chain_need_no_stack() {
+    on_a_chain(20_000, |graph, [first, last]| {
+        graph.demand::<u32>(last).unwrap();
+        graph.set(first, 7_u32).unwrap();
+        assert_eq!(graph.demand::<u32>(last).unwrap(), 20_007);
+        assert!(graph.rewire("0", first, last).unwrap_err().message().contains("19992 more"));
+        graph.remove(graph.nodes_in("")).unwrap();
+        assert!(graph.is_empty());
+    });
 }

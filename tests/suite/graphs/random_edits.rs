@@ -163,12 +163,11 @@ impl Trial {
     }
 }
 
-/// `OVERDUB_GRAPH_SEEDS=10000` runs more.
+/// `OVERDUB_SEEDS=0..10000` runs more.
 #[test]
 fn values_are_right_and_nothing_runs_needlessly() {
-    let seeds = std::env::var("OVERDUB_GRAPH_SEEDS").map_or(30, |count| count.parse().unwrap());
     let (mut refused, mut failed, mut runs) = (0, 0, 0);
-    for seed in 0..seeds {
+    for seed in crate::support::seeds(30) {
         println!("seed {seed}");
         let mut trial = Trial::new(seed);
         for step in 0..70 {

@@ -41,9 +41,11 @@ pub struct OnGpu {
 impl OnGpu {
     pub fn new(program: &Program, math: Math) -> Option<OnGpu> {
         // IO whose result is needed can't be split off.
-        let halves = program.split_io(SplitMode::Capture).inspect_err(|_| assert!(!program.host_calls().is_empty())).ok()?;
+        let halves =
+            program.split_io(SplitMode::Capture).inspect_err(|_| assert!(!program.host_calls().is_empty())).ok()?;
         let lacks_math = math == Math::Std && halves.cuda_with(device(), math).is_err();
-        let sliced = unless_hosted(program, halves.cuda_with(device(), if lacks_math { Math::Accurate } else { math }))?;
+        let sliced =
+            unless_hosted(program, halves.cuda_with(device(), if lacks_math { Math::Accurate } else { math }))?;
         Some(OnGpu { sliced, reference: lacks_math.then(|| program.interpret().unwrap()) })
     }
 
@@ -57,7 +59,10 @@ impl OnGpu {
 
     #[track_caller]
     pub fn agrees(&self, inputs: &[Input], expected: &Outcome) {
-        let own = self.reference.as_ref().map(|own| observe(inputs, Edge::End, |arguments, output| own.call_untyped(arguments, output)));
+        let own = self
+            .reference
+            .as_ref()
+            .map(|own| observe(inputs, Edge::End, |arguments, output| own.call_untyped(arguments, output)));
         let (expected, before) = (own.as_ref().unwrap_or(expected), self.grid_passes());
         let mut actual = observe(inputs, Edge::End, |arguments, output| {
             let Output::Writer(writer) = output else { unreachable!("the text is kept") };

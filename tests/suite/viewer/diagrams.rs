@@ -44,6 +44,8 @@ fn hover(browser: &mut Browser, name: &str) -> String {
 fn hovering_shows_a_formula_and_a_value(browser: &mut Browser) {
     assert_eq!(hover(browser, "S(5, 4)"), "S(5, 4)|invalidated|shared ×2|4 * S(4, 4) + S(4, 3)|10");
     assert_eq!(hover(browser, "S(5, 3)"), "S(5, 3)|computed|shared ×2|3 * S(4, 3) + S(4, 2)|28");
+    assert_eq!(hover(browser, "S(2, 3)"), "S(2, 3)|computed|0|0");
+    assert_eq!(hover(browser, "S(3, 3)"), "S(3, 3)|computed|3 * S(2, 3) + S(2, 2)|1");
     browser.screenshot("graph");
     let is_layered = "nodes.every((a) => a.inputs.every((b) => b.x + b.width < a.x) && \
         nodes.every((b) => a === b || a.x !== b.x || Math.abs(a.y - b.y) >= NODE_HEIGHT))";
@@ -162,8 +164,4 @@ fn five_thousand_nodes_stay_usable(browser: &mut Browser) {
     browser.press("Escape ,");
     assert_eq!(browser.text("#counter"), "5048 / 5049");
     assert!(browser.value("document.querySelectorAll('*').length").as_u64().unwrap() < 1000);
-    if std::env::var_os("OVERDUB_SCREENSHOTS").is_some() {
-        let time = "scene.fit(); const began = performance.now(); for (let n = 0; n < 10; n++) { scene.draw(); scene.canvas.toDataURL(`image/jpeg`, 0) }; [performance.timing.loadEventEnd - performance.timing.navigationStart, (performance.now() - began) / 10]";
-        println!("TEMP {}", browser.value(time));
-    }
 }

@@ -59,8 +59,8 @@ fn choose(browser: &mut Browser, selector: &str, text: &str) {
 fn a_source_line_lights_up_its_ops(browser: &mut Browser) {
     assert_eq!(ops(browser, ".lit"), "");
     choose(browser, "#source .row", ".exp()");
-    assert_eq!(ops(browser, ".lit"), "load|neg|exp|store");
-    assert!(browser.text("#lit").starts_with("4 ops from line "));
+    assert_eq!(ops(browser, ".lit"), "view|load|neg|exp|store");
+    assert!(browser.text("#lit").starts_with("5 ops from line "));
     choose(browser, "#listing .row", "div");
     assert!(browser.text("#source .lit").contains("rate / 2.0"));
     browser.press("ArrowUp");
@@ -79,6 +79,7 @@ fn each_pass_shows_its_changes(browser: &mut Browser) {
     assert_eq!(browser.text("#changes"), "no change");
     choose(browser, ".stage", "remove temporaries");
     choose(browser, "#source .row", ".exp()");
+    assert_eq!(ops(browser, ".lit"), "neg|exp|store");
     browser.screenshot("function");
     browser.prefer("dark");
     choose(browser, ".stage", "expand math");
@@ -94,7 +95,7 @@ fn loops_say_what_became_of_them(browser: &mut Browser) {
     let loops = browser.texts(".loop");
     let [first, second, sum] = &loops[..] else { panic!("{loops:?}") };
     assert!(first.contains("vector") && first.contains("fusedwith line") && !first.contains("not fused"), "{first}");
-    assert!(second.contains("fusedwith line") && second.contains("not fusedwith line"), "{second}");
+    assert!(second.contains("vector") && second.contains("not fusedwith line"), "{second}");
     assert!(sum.contains("scalarit reduces floats") && sum.contains("not fusedwith line"), "{sum}");
 }
 
@@ -106,7 +107,7 @@ fn both_back_ends_and_any_text_are_shown(browser: &mut Browser) {
     choose(browser, "#source .row", "sqrt");
     browser.press("End");
     browser.screenshot("function-ptx");
-    //TEMP assert!(ops(browser, ".lit").contains("sqrt.rn.f32"), "{}", browser.text("#listing"));
+    assert!(ops(browser, ".lit").contains("sqrt.rn.f32"), "{}", browser.text("#listing"));
 
     browser.open(&reflect(damp).unwrap().apply(halve("halve").then(Fuse)).unwrap().to_html().unwrap());
     assert!(browser.text("#summary").ends_with("2 fused"), "{}", browser.text("#loops"));

@@ -68,7 +68,8 @@ impl Built {
                 .map_or_else(|| graph.buffer(graph[value].ty, &shapes[place], None), |&target| Ok(target))?;
             Ok((target, graph.assignment(target, value)?))
         };
-        let writes = self.writes.take().map_or_else(|| values.iter().enumerate().map(write).collect::<Result<_>>(), Ok)?;
+        let writes =
+            self.writes.take().map_or_else(|| values.iter().enumerate().map(write).collect::<Result<_>>(), Ok)?;
         Ok((shapes, writes))
     }
 
@@ -81,7 +82,8 @@ impl Built {
 
     pub fn plan(mut self, job: &Job<'_>) -> Result<(Plan, Prepared)> {
         if self.has_residents {
-            let error = Error::new(ErrorKind::Mismatch, "an array of this evaluation is on the GPU").at(&self.graph.location);
+            let error =
+                Error::new(ErrorKind::Mismatch, "an array of this evaluation is on the GPU").at(&self.graph.location);
             return Err(error.with_help("evaluate it there with `.on(&device)`, or fetch the array with `to_host`"));
         }
         let ((shapes, writes), graph) = (self.writes(job)?, &mut self.graph);

@@ -68,7 +68,8 @@ impl Job<'_> {
         let compile = |step| {
             let mut unit = Unit::default();
             let (kernel, callback) = planned.emit(step, self, "", &mut unit)?;
-            let callback = callback.map(|callback| compile_replay(&callback, self.options.chosen_math())).transpose()?;
+            let callback =
+                callback.map(|callback| compile_replay(&callback, self.options.chosen_math())).transpose()?;
             Ok((unit.finish(), kernel, callback))
         };
         Ok(Compiled { steps: planned.plan.steps.iter().map(compile).collect::<Result<_>>()?, planned })
@@ -107,7 +108,9 @@ impl Job<'_> {
             addresses.push(match source {
                 Source::Device(address) => *address,
                 // SAFETY: a buffer spans its array, which is borrowed.
-                Source::Host(own) => unsafe { session.copy_in(std::ptr::with_exposed_provenance(own.start), bytes(buffer)?) }?,
+                Source::Host(own) => {
+                    unsafe { session.copy_in(std::ptr::with_exposed_provenance(own.start), bytes(buffer)?) }?
+                }
             });
         }
         let (mut homes, mut kept) = (Vec::new(), None);
@@ -119,7 +122,10 @@ impl Job<'_> {
                 }
             }
             Destination::Device(results) => {
-                made = buffers[new.clone()].iter().map(|&own| device.allocate(bytes(own)? as u64)).collect::<Result<_>>()?;
+                made = buffers[new.clone()]
+                    .iter()
+                    .map(|&own| device.allocate(bytes(own)? as u64))
+                    .collect::<Result<_>>()?;
                 kept = Some(results);
             }
         }
@@ -157,7 +163,8 @@ impl Compiled {
         io: &mut Vec<Callback>,
     ) -> Result<()> {
         let memory = &self.planned.plan.memory;
-        let temporaries = if memory.temporary_bytes == 0 { 0 } else { session.scratch(memory.temporary_bytes as u64)? };
+        let temporaries =
+            if memory.temporary_bytes == 0 { 0 } else { session.scratch(memory.temporary_bytes as u64)? };
         let word = |word: &Word| match *word {
             Word::Address(buffer, offset) => offset.wrapping_add(match memory.homes[buffer] {
                 Home::Temporary(start) => temporaries + start as u64,
@@ -169,7 +176,8 @@ impl Compiled {
         for (step, (ptx, kernel, callback)) in self.planned.plan.steps.iter().zip(&self.steps) {
             let (loaded, size) = (device.load(ptx)?, session.size(kernel, step.kernel.threads));
             // SAFETY: as the caller promises, and a temporary is written by an earlier step than any that reads it.
-            let outcome = unsafe { session.launch((ptx, &loaded), kernel, size, step.kernel.words.iter().map(word).collect()) };
+            let outcome =
+                unsafe { session.launch((ptx, &loaded), kernel, size, step.kernel.words.iter().map(word).collect()) };
             io.extend(callback.as_ref().map(|callback| replay(callback, std::mem::take(&mut session.log))));
             outcome.map_err(|error| error.at(&self.planned.location))?;
         }
@@ -191,7 +199,9 @@ unsafe fn write_back(session: &Session<'_>, layout: &Layout<'_>, address: u64, l
         };
         let copy = session.fetch(address, &layout.ty.into(), len)?;
         for number in 0..count {
-            let step = |(rest, place), (&len, stride): (&usize, &isize)| (rest / len, place + rest % len * stride.unsigned_abs());
+            let step = |(rest, place), (&len, stride): (&usize, &isize)| {
+                (rest / len, place + rest % len * stride.unsigned_abs())
+            };
             let offset = size * layout.shape.iter().zip(strides).rev().fold((number, 0), step).1;
             start.add(offset).copy_from_nonoverlapping(copy.as_slice().as_ptr().add(offset), size);
         }

@@ -22,7 +22,13 @@ pub struct GpuJob {
 
 impl GpuJob {
     /// Adds the kernel of a step to `unit`. Gives the callback of its IO too, if that is deferred.
-    pub fn emit(&self, step: &GpuStep, job: &Job<'_>, about: &str, unit: &mut Unit) -> Result<(Kernel, Option<Module>)> {
+    pub fn emit(
+        &self,
+        step: &GpuStep,
+        job: &Job<'_>,
+        about: &str,
+        unit: &mut Unit,
+    ) -> Result<(Kernel, Option<Module>)> {
         let module = &step.kernel.module;
         let defers_io = job.defers_io && module.host_calls().iter().any(|call| call.host().only_does_io());
         let mut emit = || {
@@ -31,7 +37,8 @@ impl GpuJob {
             if split.as_ref().is_some_and(|split| !logs_only_words(split)) {
                 split = Some(slice_io(module, SplitMode::Recompute)?);
             }
-            let kernel = unit.add(&prepare(module, job.options.chosen_math(), split.as_ref())?, step.kernel.words.len(), about)?;
+            let kernel =
+                unit.add(&prepare(module, job.options.chosen_math(), split.as_ref())?, step.kernel.words.len(), about)?;
             Ok((kernel, split.map(|split| split.callback().clone())))
         };
         emit().map_err(|error: Error| error.at(&self.location))

@@ -44,7 +44,10 @@ unsafe fn borrow_mut<E, P: DevicePtrMut<E>>(owner: usize, session: &mut Session<
 #[track_caller]
 fn shared<T: Primitive, E, P: DevicePtr<E>>(owner: &P, shape: &[usize]) -> Input {
     let owner = std::ptr::from_ref(owner).expose_provenance();
-    Input::node(Operation::Resident(Box::new(Resident { ty: T::TYPE, shape: shape.into(), owner, borrow: borrow::<E, P> })), [])
+    Input::node(
+        Operation::Resident(Box::new(Resident { ty: T::TYPE, shape: shape.into(), owner, borrow: borrow::<E, P> })),
+        [],
+    )
 }
 
 #[track_caller]
@@ -59,7 +62,13 @@ impl<T: Primitive> DeviceArray<T> {
     #[track_caller]
     pub(super) fn from_parts(device: &Device, memory: Memory, shape: Shape) -> Self {
         let memory = Box::new(memory);
-        DeviceArray { device: device.clone(), input: shared::<T, _, _>(&*memory, &shape), memory, shape, elements: PhantomData }
+        DeviceArray {
+            device: device.clone(),
+            input: shared::<T, _, _>(&*memory, &shape),
+            memory,
+            shape,
+            elements: PhantomData,
+        }
     }
 
     /// A copy on `device` of an array or slice. A lazy array is computed there.
@@ -87,8 +96,13 @@ impl<T: Primitive> DeviceArray<T> {
     }
 
     #[track_caller]
-    fn filled(device: &Device, shape: &[usize], fill: impl FnOnce(&Session<'_>, u64, usize) -> Result<()>) -> Result<Self> {
-        let bytes = element_count(shape).and_then(|count| count.checked_mul(size_of::<T>())).ok_or(Fault::OutOfMemory)?;
+    fn filled(
+        device: &Device,
+        shape: &[usize],
+        fill: impl FnOnce(&Session<'_>, u64, usize) -> Result<()>,
+    ) -> Result<Self> {
+        let bytes =
+            element_count(shape).and_then(|count| count.checked_mul(size_of::<T>())).ok_or(Fault::OutOfMemory)?;
         let mut memory = device.allocate(bytes as u64)?;
         let mut session = Session::new(device)?;
         let address = session.borrow_mut(&mut memory)?;

@@ -125,7 +125,11 @@ impl<T: Primitive> DeviceEvaluation<'_, Array<T>> {
     #[track_caller]
     pub fn value(&self) -> Result<T> {
         let array = self.eval()?;
-        if let [value] = (*array)[..] { Ok(value) } else { Err(not_one_value(array.shape(), std::panic::Location::caller())) }
+        if let [value] = (*array)[..] {
+            Ok(value)
+        } else {
+            Err(not_one_value(array.shape(), std::panic::Location::caller()))
+        }
     }
 }
 

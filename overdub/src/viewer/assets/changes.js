@@ -16,7 +16,7 @@ function compare(before, after) {
   };
   after.forEach((line, place) => {
     const old = before[partners[place]];
-    if (inOrder.has(place)) addRemoved(partners[place]);
+    if (inOrder.has(place)) addRemoved(partners[place] + 1);
     else while (next < before.length && !matched.has(next)) addRemoved(next + 1);
     if (!old) return rows.push({ ...line, change: "added" });
     // A value's first appearance defines it. An operand has changed if it is not the same value as before.

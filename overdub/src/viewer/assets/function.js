@@ -20,6 +20,7 @@ const GRAMMARS = {
     mnemonic: String.raw`(?<== |^ +)[a-z][\w.]*`,
   }),
   assembly: grammar({
+    offset: String.raw`^ +[\da-f]+:`,
     comment: String.raw`(?://|; ).*`,
     keyword: String.raw`^\S+:$|(?<=^\s*)\.\w+`,
     register: String.raw`%[\w.]+|\b(?:[xyz]mm\d+|k[0-7]|r\d+[dwb]?|[re](?:[a-d]x|[sd]i|[sb]p)|[a-d]l)\b`,
@@ -149,9 +150,10 @@ sources.forEach((line, place) => {
 $("source").append(sources.length ? sheet : element("p", "message", "This program has no source text."));
 
 const VERDICTS = { vector: "green", scalar: "amber", fused: "violet", "not fused": "", removed: "teal" };
+const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? element("code", "", part) : part));
 const loops = data.loops.map(([source, verdicts]) => {
   const card = element("button", "loop", element("span", "where", sources[source] ? `line ${sources[source].number}` : "loop"));
-  for (const [verdict, reason] of verdicts) card.append(element("span", `tag ${VERDICTS[verdict]}`, verdict), element("span", "", reason));
+  for (const [verdict, reason] of verdicts) card.append(element("span", `tag ${VERDICTS[verdict]}`, verdict), element("span", "", ...withCode(reason)));
   for (const verdict of new Set(verdicts.map(([verdict]) => verdict))) {
     if (verdict !== "not fused") sources[source]?.row.append(element("span", `tag ${VERDICTS[verdict]}`, verdict));
   }

@@ -7,7 +7,9 @@ const MOST_BENDS = 40000;
 
 function layOut(nodes, isTree) {
   const edges = nodes.flatMap((node) => [...new Set(node.inputs)].map((input) => ({ from: input, to: node, bends: [] })));
-  const layers = isTree ? placeTree(nodes) : placeGraph(nodes, edges);
+  const isLinked = (node) => node.inputs.length || node.users.length;
+  const layers = isTree ? placeTree(nodes) : placeGraph(nodes.filter(isLinked), edges);
+  if (!isTree) placeBelow(layers, nodes.filter((node) => !isLinked(node)));
   let x = 0;
   for (const layer of layers) {
     const width = layer.reduce((most, item) => Math.max(most, item.width ?? 0), 0);
@@ -34,6 +36,16 @@ function placeTree(nodes) {
     if (node.inputs.length) node.y = (node.inputs[0].y + node.inputs.at(-1).y) / 2;
   }
   return groupByLayer(nodes);
+}
+
+// Nodes with no edges form a grid under the others.
+function placeBelow(layers, nodes) {
+  const columns = Math.max(layers.length, Math.ceil(Math.sqrt(nodes.length / 3)));
+  const top = layers.reduce((most, layer) => Math.max(most, layer.at(-1)?.y ?? 0), 0) + 3 * NODE_HEIGHT;
+  nodes.forEach((node, place) => {
+    Object.assign(node, { layer: place % columns, y: top + Math.floor(place / columns) * (NODE_HEIGHT + ROW_GAP) });
+    (layers[node.layer] ??= []).push(node);
+  });
 }
 
 // Inputs come before their users.

@@ -8,9 +8,11 @@ const STATES = {
   invalidated: { label: "invalidated", colour: "amber", isDashed: true },
   failed: { label: "failed", colour: "red" },
 };
-const LONGEST_LABEL = 24;
+const LONGEST_LABEL = 26;
 const READABLE_SCALE = 0.33;
 
+// Of an array, a box has room for the type and the shape.
+const brief = (value) => shortened(value.replace(/^(\w+\[[\d, ]*\]) \[.*/, "$1"));
 const shortened = (text) => {
   const characters = [...text.slice(0, 2 * LONGEST_LABEL + 2)];
   return characters.length > LONGEST_LABEL ? `${characters.slice(0, LONGEST_LABEL - 1).join("")}…` : text;
@@ -33,7 +35,7 @@ class Scene {
     this.pen.font = this.fonts.name;
     for (const node of nodes) {
       node.label = shortened(node.name);
-      const widths = [node.label, shortened(node.longestValue)].map((text) => this.pen.measureText(text).width);
+      const widths = [node.label, brief(node.longestValue)].map((text) => this.pen.measureText(text).width);
       node.width = Math.max(40, ...widths) + 20;
     }
     Object.assign(this, layOut(nodes, isTree));
@@ -197,7 +199,7 @@ class Scene {
     Object.assign(pen, { font: fonts.name, fillStyle: colours[colour ? "text" : "dim"], textAlign: "left" });
     pen.fillText(node.label, x + 10, y - 7, width - 18);
     Object.assign(pen, { font: fonts.value, fillStyle: colours[colour || "dim"] });
-    const value = shortened(node.value ?? "");
+    const value = brief(node.value ?? "");
     pen.fillText(value, x + 10, y + 9, width - 18);
     if (node.state === "invalidated") pen.fillRect(x + 9, y + 8, Math.min(pen.measureText(value).width + 2, width - 18), 1);
     if (node.sharing < 2) return;
