@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use overdub_ir::{Argument, Datum, Error, ErrorKind, Math, Module, Output, Pass, Result, interpret, verify};
+use overdub_passes::FusionReport;
 
 use crate::context::compiled::transform;
 use crate::reflect::registry::{Callee, module_of};
@@ -17,7 +18,12 @@ use crate::{Arg, Context, Func, Ret, Signature, Untyped};
 /// The function is not annotated, or it or a callee is outside the subset in `docs/subset.md`.
 pub fn reflect<F: Func<S>, S: Signature>(function: F) -> Result<Program<S>> {
     let callee = Callee::of(&function);
-    Ok(Program { module: module_of(callee)?, origin: Some(callee), signature: PhantomData })
+    Ok(Program {
+        module: module_of(callee)?,
+        origin: Some(callee),
+        history: History::default(),
+        signature: PhantomData,
+    })
 }
 
 /// A verified [`Module`], with the signature `S` that its handles will have. `Display` gives its IR text.
@@ -27,7 +33,35 @@ pub struct Program<S = Untyped> {
     pub(crate) module: Arc<Module>,
     /// The function that this is the unchanged IR of.
     origin: Option<Callee>,
+    pub(crate) history: History,
     signature: PhantomData<S>,
+}
+
+/// The passes that led to a module, for the viewer.
+#[derive(Clone, Default)]
+pub(crate) struct History(pub Vec<Arc<Applied>>);
+
+#[cfg_attr(not(feature = "jit"), expect(dead_code, reason = "the viewer needs the JIT"))]
+pub(crate) struct Applied {
+    pub before: Arc<Module>,
+    pub pass: String,
+    pub fusions: Vec<FusionReport>,
+}
+
+impl History {
+    /// A program that is rewritten in a loop must not keep every form that it has had.
+    const LONGEST: usize = 32;
+
+    /// The history of what `pass` makes of `program`.
+    pub fn after<S>(program: &Program<S>, pass: &str, fusions: Vec<FusionReport>) -> History {
+        let mut steps = program.history.0.clone();
+        if steps.len() == History::LONGEST {
+            let before = steps.remove(0).before.clone();
+            steps[0] = Arc::new(Applied { before, pass: "earlier passes".into(), fusions: Vec::new() });
+        }
+        steps.push(Arc::new(Applied { before: program.module.clone(), pass: pass.into(), fusions }));
+        History(steps)
+    }
 }
 
 impl Program {
@@ -40,7 +74,7 @@ impl Program {
 
 impl<S: Signature> Program<S> {
     pub(crate) fn from_verified(module: Module) -> Self {
-        Program { module: Arc::new(module), origin: None, signature: PhantomData }
+        Program { module: Arc::new(module), origin: None, history: History::default(), signature: PhantomData }
     }
 
     /// The IR.
@@ -53,7 +87,8 @@ impl<S: Signature> Program<S> {
     /// # Errors
     /// The pass fails, or makes IR that doesn't verify.
     pub fn apply(&self, pass: impl Pass) -> Result<Self> {
-        self.module.apply(pass).map(Program::from_verified)
+        let (module, fusions) = FusionReport::collect(|| self.module.apply(&pass));
+        Ok(Program { history: History::after(self, pass.name(), fusions), ..Program::from_verified(module?) })
     }
 
     /// The program as it runs under the context `C`: with its hooks, and then its passes.
@@ -68,12 +103,17 @@ impl<S: Signature> Program<S> {
             );
             return Err(Error::new(ErrorKind::Unsupported, message).with_help("call `under` directly after `reflect`"));
         };
-        transform(origin, &[C::plan()], false).map(Program::from_verified)
+        transform(origin, &[C::plan()], false).map(|program| program.cast())
     }
 
     /// The same program with another signature, such as `fn(&'static [f64], usize) -> f64`.
     pub fn cast<T: Signature>(&self) -> Program<T> {
-        Program { module: self.module.clone(), origin: self.origin, signature: PhantomData }
+        Program {
+            module: self.module.clone(),
+            origin: self.origin,
+            history: self.history.clone(),
+            signature: PhantomData,
+        }
     }
 
     /// A handle that runs the program on the reference interpreter, with [`Math::Accurate`].
@@ -98,7 +138,12 @@ pub(crate) fn check_signature(module: &Module, expected: &overdub_ir::Signature)
 
 impl<S> Clone for Program<S> {
     fn clone(&self) -> Self {
-        Program { module: self.module.clone(), origin: self.origin, signature: PhantomData }
+        Program {
+            module: self.module.clone(),
+            origin: self.origin,
+            history: self.history.clone(),
+            signature: PhantomData,
+        }
     }
 }
 
