@@ -146,7 +146,8 @@ fn the_ir_of_gradients_and_draws_has_the_same_bits_compiled_and_on_the_gpu() {
         vec![grad(&point[0], |x| x.matmul(&x + noise).tanh().sum())]
     });
     for (traced, point) in [(noisy.unwrap(), point), differentiated(16, true), differentiated(17, true)] {
-        let compiled = through_ir(&traced, &point, |program, all| program.jit()?.call_untyped(all, &mut Output::Standard));
+        let compiled =
+            through_ir(&traced, &point, |program, all| program.jit()?.call_untyped(all, &mut Output::Standard));
         let on_gpu = through_ir(&traced, &point, |program, all| {
             let handle = program.cuda(device())?;
             let results = handle.call_untyped(all);

@@ -29,7 +29,11 @@ pub fn interpret(trace: &Flat, arguments: &[Array<f64>]) -> Result<Vec<Vec<f64>>
     through_ir(trace, arguments, |program, all| program.interpret()?.call_untyped(all, &mut Output::Standard))
 }
 
-fn through_ir(trace: &Flat, arguments: &[Array<f64>], call: impl FnOnce(&Program, &mut [Argument<'_>]) -> Result<Vec<Datum>>) -> Result<Vec<Vec<f64>>> {
+fn through_ir(
+    trace: &Flat,
+    arguments: &[Array<f64>],
+    call: impl FnOnce(&Program, &mut [Argument<'_>]) -> Result<Vec<Datum>>,
+) -> Result<Vec<Vec<f64>>> {
     let mut results: Vec<Vec<f64>> =
         trace.outputs().arrays().map(|(_, shape)| vec![f64::NAN; shape.iter().product()]).collect();
     let inputs =
