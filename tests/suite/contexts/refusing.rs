@@ -104,7 +104,7 @@ fn a_call_that_a_site_cannot_replace_is_refused_at_its_line() {
         items
     }
     let line = line!() - 4;
-    assert_eq!(Quiet.run(|| push(true)), []);
+    assert_eq!(Quiet.run(|| push(true)), [0_u8; 0]);
     let message = refusal(|| Quiet.run(|| push(false)));
     assert!(message.starts_with("`Quiet` can't replace `Vec::<u8>::push` here: argument 1"), "{message}");
     assert!(message.contains(&format!("refusing.rs:{line}:")) && message.contains("call it by its path"), "{message}");

@@ -99,7 +99,7 @@ fn random_programs_agree_everywhere() {
         (start.parse().unwrap()..end.parse().unwrap(), std::thread::available_parallelism().map_or(1, Into::into))
     });
     let tally = Tally::default();
-    assert_eq!(check_all(seeds, threads, &tally), [], "these seeds failed");
+    assert_eq!(check_all(seeds, threads, &tally), [0_u64; 0], "these seeds failed");
     println!("{tally:?}");
     // The generator must keep reaching what it is for.
     let count = tally.programs.into_inner();

@@ -151,7 +151,7 @@ fn the_known_gradients_are_exact() {
     assert_eq!(gradient(&of(cases::all_pairs), &[1.0, 2.0, 4.0]), [14.0; 3]);
     assert_eq!(gradient(&of(cases::roughness), &[1.0, 4.0, 9.0, 7.0]), [-6.0, -4.0, 14.0, -4.0]);
     assert_eq!(gradient(&of(cases::product), &[2.0, 0.0, 5.0]), [0.0, 10.0, 0.0]);
-    assert_eq!(grad(cases::product).unwrap().call(&[]).unwrap(), []);
+    assert_eq!(grad(cases::product).unwrap().call(&[]).unwrap(), [0.0; 0]);
     let slope = grad(cases::mean_square).unwrap().call(&Array::from_vec([], vec![3.0]).unwrap()).unwrap();
     assert_eq!((slope.shape(), &*slope), (&[][..], &[6.0][..]));
 }
