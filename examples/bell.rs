@@ -2,6 +2,8 @@
 //!
 //! `cargo run --release --example bell -- N [--html FILE]`
 
+use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -41,9 +43,13 @@ fn run(n: &str, html: Option<PathBuf>) -> Result<()> {
         viewer::write(&graph, &path)?;
         eprintln!("wrote {}", path.display());
     }
-    match bell {
-        Ok(bell) => println!("{bell}"),
+    match bell.map(|bell| writeln!(io::stdout(), "{bell}")) {
         Err(error) => return refuse(format!("Bell({n}) overflows u64: {}", error.message())),
+        // Whoever closed the pipe has all that they want.
+        Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
+            return Err(Error::new(ErrorKind::Io, format!("can't write the result: {error}")));
+        }
+        Ok(_) => {}
     }
     eprintln!("{} nodes, {} runs", graph.len(), graph.log().filter(|event| event.kind().is_run()).count());
     Ok(())
@@ -51,9 +57,11 @@ fn run(n: &str, html: Option<PathBuf>) -> Result<()> {
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    // A negative number is bad input, and not wrong usage.
+    let is_option = |word: &OsString| matches!(word.as_encoded_bytes(), [b'-', next, ..] if !next.is_ascii_digit());
     let (n, html) = match &arguments[..] {
-        [n] if !n.to_string_lossy().starts_with("--") => (n, None),
-        [n, flag, file] | [flag, file, n] if flag == "--html" => (n, Some(file.into())),
+        [n] if !is_option(n) => (n, None),
+        [n, flag, file] | [flag, file, n] if flag == "--html" && !is_option(n) => (n, Some(file.into())),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);

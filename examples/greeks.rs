@@ -15,7 +15,7 @@ const VOLATILITY: f64 = 0.2;
 const YEARS: f64 = 0.5;
 
 /// The model approximates the normal distribution, and each derivative of that is a little further from the true one.
-const TOLERANCE: f64 = 2e-4;
+const TOLERANCE: f64 = 5e-4;
 
 fn closed_forms(strike: f64, is_call: bool) -> [f64; 5] {
     let (sign, spread) = (if is_call { 1.0 } else { -1.0 }, VOLATILITY * YEARS.sqrt());

@@ -71,7 +71,7 @@ impl Network {
             if (step - steps.start).is_multiple_of(steps.len().div_ceil(4) as u32) {
                 println!("step {step:5}  loss {:.6}", self.graph.demand::<f64>("loss")?);
             }
-            for (path, slope) in self.parameters.iter().zip(self.graph.gradient("loss", &self.parameters)?) {
+            for (path, slope) in self.parameters.iter().zip(self.graph.grad("loss", &self.parameters)?) {
                 let slope = slope.get::<&Array<f64>>().expect("a gradient has the type of its node");
                 let change = self.graph.within(&format!("adam/{path}"), |graph| adam(graph, slope))?;
                 let new = (self.graph.demand::<&Array<f64>>(path)? - &change).eval()?;

@@ -20,7 +20,7 @@ CASES = [(ty, size, threads) for threads in (1, 2) for size in ("cache", "memory
 
 
 def build():
-    command = ["cargo", "rustc", "--release", "--bench", "arrays", "--message-format=json-render-diagnostics"]
+    command = ["cargo", "rustc", "--release", "--package=overdub-suite", "--bench", "arrays", "--message-format=json-render-diagnostics"]
     output = subprocess.run([*command, "--", "-C", "target-cpu=native"], check=True, stdout=subprocess.PIPE).stdout
     return [message["executable"] for message in map(json.loads, output.splitlines()) if message.get("executable")][-1]
 

@@ -1,4 +1,4 @@
-//! Times array kernels in overdub, in plain Rust and in ndarray. `scripts/bench_arrays` adds Numba and JAX.
+//! Times array kernels in overdub, in plain Rust and in ndarray. `scripts/bench arrays` adds Numba and JAX.
 //!
 //! `arrays THREADS [--export FOLDER] [KERNEL..]` prints lines of a tab-separated case, contender and time in nanoseconds.
 //! With a folder, it writes each case's inputs and result there for the Python peers to check themselves against.

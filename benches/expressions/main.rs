@@ -1,4 +1,4 @@
-//! overdub's side of `scripts/bench_expressions`. With `--trees` it prints the trees that `jax.jit` is to compile.
+//! overdub's side of `scripts/bench expressions`. With `--trees` it prints the trees that `jax.jit` is to compile.
 
 #[path = "../../examples/prospero/vm.rs"]
 mod vm;
@@ -41,15 +41,16 @@ fn prospero(shape: &Expression<f32>) {
         if !vectors.is_available() {
             continue;
         }
-        let compile = |_| {
+        // Freeing the code counts, as it does for fidget.
+        let time = best(20, || {
             let mut workspace = Workspace::new().vectors(vectors).strategy(Strategy::Compile);
-            seconds(|| _ = workspace.evaluate(shape, &[&x[..64], &y[..64], &z[..64]], &mut values[..64]).unwrap())
-        };
-        report("prospero, compile", side, (0..20).map(compile).fold(f64::INFINITY, f64::min), 0.0);
+            workspace.eval_into(shape, &[&x[..64], &y[..64], &z[..64]], &mut values[..64]).unwrap();
+        });
+        report("prospero, compile", side, time, 0.0);
         let (mut workspace, mut negative) = (Workspace::new().vectors(vectors), 0);
         let time = best(2, || {
             let count = |(x, y)| {
-                workspace.evaluate(shape, &[x, y, &z[..]], &mut values).unwrap();
+                workspace.eval_into(shape, &[x, y, &z[..]], &mut values).unwrap();
                 values.iter().filter(|&&value| value < 0.0).count()
             };
             negative = x.chunks(8192).zip(y.chunks(8192)).map(count).sum();
@@ -65,7 +66,7 @@ fn evaluation(trees: &[Expression], features: &[Vec<f64>]) {
         // A new workspace has seen none of the trees.
         let pass = || {
             let mut workspace = Workspace::new().vectors(vectors);
-            trees.iter().for_each(|tree| _ = workspace.evaluate(tree, features, black_box(&mut values)).unwrap());
+            trees.iter().for_each(|tree| _ = workspace.eval_into(tree, features, black_box(&mut values)).unwrap());
         };
         if vectors.is_available() {
             report("fresh trees", side, best(20, pass) / count, check);
@@ -76,11 +77,11 @@ fn evaluation(trees: &[Expression], features: &[Vec<f64>]) {
     for (strategy, side) in [(Strategy::Plan, "overdub, plan"), (Strategy::Compile, "overdub, compiled")] {
         let mut workspace = Workspace::new().strategy(strategy);
         let time =
-            best(50, || trees.iter().for_each(|tree| _ = workspace.evaluate(tree, features, &mut values).unwrap()));
+            best(50, || trees.iter().for_each(|tree| _ = workspace.eval_into(tree, features, &mut values).unwrap()));
         report("reused trees", side, time / trees.len() as f64, 0.0);
         let time = best(50, || {
             for (tree, slopes) in trees.iter().zip(&mut slopes) {
-                black_box(workspace.loss_gradient(tree, &loss, slopes).unwrap());
+                black_box(workspace.loss_and_grad(tree, &loss, slopes).unwrap());
             }
         });
         report("loss and gradient", side, time / trees.len() as f64, 0.0);
@@ -91,6 +92,6 @@ fn evaluation(trees: &[Expression], features: &[Vec<f64>]) {
 fn latency(trees: &[Expression], features: &[Vec<f64>]) {
     let (features, mut values): (Vec<_>, _) = (features.iter().map(|column| &column[..64]).collect(), [0.0; 64]);
     let mut workspace = Workspace::new().strategy(Strategy::Compile);
-    let time = seconds(|| trees.iter().for_each(|tree| _ = workspace.evaluate(tree, &features, &mut values).unwrap()));
+    let time = seconds(|| trees.iter().for_each(|tree| _ = workspace.eval_into(tree, &features, &mut values).unwrap()));
     report("30 nodes to running code", "overdub", time / workspace.statistics().compilations as f64, 0.0);
 }

@@ -1,4 +1,4 @@
-"""`compare.py [EXECUTABLE]` times value and gradient in overdub and in JAX, checks that they agree, and prints a table."""
+"""`compare.py EXECUTABLE` times value and gradient in overdub and in JAX, checks that they agree, and prints a table."""
 
 import json
 import os
@@ -56,12 +56,6 @@ def time_jax(case, x):
     return {"first": min(firsts) * 1e6, "both": min(batches) * 1e6, "value": float(value), "slopes": slopes.tolist()}
 
 
-def build():
-    command = ["cargo", "build", "--release", "--bench", "gradients", "--message-format=json-render-diagnostics"]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
-    return [built for line in lines if (built := json.loads(line).get("executable"))][-1]
-
-
 def run(command, given=None):
     return json.loads(subprocess.run(command, input=given, check=True, stdout=subprocess.PIPE, text=True).stdout)
 
@@ -103,4 +97,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--jax"]:
         print(json.dumps(time_jax(sys.argv[2], json.load(sys.stdin))))
     else:
-        compare(sys.argv[1] if sys.argv[1:] else build())
+        compare(sys.argv[1])

@@ -1,4 +1,4 @@
-//! Times three functions and their gradients. `scripts/bench_gradients` runs it beside JAX.
+//! Times three functions and their gradients. `scripts/bench gradients` runs it beside JAX.
 //!
 //! It takes a case and `exact` or `fast`, and prints one line of JSON. So each first result is in a new process.
 
@@ -86,7 +86,7 @@ fn main() -> overdub::Result<()> {
     } else if has("ode") {
         measure(ode, &[1.5, 1.0, 1.0, 3.0], options)
     } else {
-        eprintln!("run scripts/bench_gradients, or name a case: rosenbrock, log_sum_exp or ode");
+        eprintln!("run scripts/bench gradients, or name a case: rosenbrock, log_sum_exp or ode");
         Ok(())
     }
 }

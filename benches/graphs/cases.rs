@@ -41,6 +41,8 @@ pub enum Kind {
     CutOff,
     /// The same, where an edit connects the first link to the other of two inputs.
     Rewiring,
+    /// The same, where only that link is demanded.
+    Narrow,
     /// A tree of sums. An edit sets a leaf, and demands the root.
     Tree,
 }
@@ -67,6 +69,7 @@ pub const CASES: &[Case] = &[
     case(Kind::CutOff, 100_000, 100),
     case(Kind::Rewiring, 100_000, 1),
     case(Kind::Rewiring, 100_000, 100),
+    case(Kind::Narrow, 100_000, 1_000),
     case(Kind::Tree, 2_047, 10),
     case(Kind::Tree, 131_071, 16),
 ];
@@ -95,10 +98,12 @@ impl Case {
         }
         let start = place * (self.nodes / (self.cone + 2) / PLACES) * (self.cone + 2);
         let edit = match self.kind {
-            Kind::Rewiring => Edit::Rewire { node: start + 2, old: start + 1 - round % 2, new: start + round % 2 },
+            Kind::Rewiring | Kind::Narrow => {
+                Edit::Rewire { node: start + 2, old: start + 1 - round % 2, new: start + round % 2 }
+            }
             _ => Edit::Set { input: start + 1, value },
         };
-        (edit, start + self.cone + 1)
+        (edit, start + 1 + if self.kind == Kind::Narrow { 1 } else { self.cone })
     }
 
     /// The least time for an edit and its demand, in nanoseconds, and a checksum of the first values. Every input starts

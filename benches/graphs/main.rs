@@ -1,4 +1,4 @@
-//! The cost of an edit and the demand after it, beside salsa's. Run it with `scripts/bench_graphs`.
+//! The cost of an edit and the demand after it, beside salsa's. Run it with `scripts/bench graphs`.
 
 mod cases;
 
@@ -56,6 +56,7 @@ fn main() -> Result<()> {
             Kind::Chains => "Set the start of a chain",
             Kind::CutOff => "The same, cut off at once",
             Kind::Rewiring => "Rewire the start of a chain",
+            Kind::Narrow => "The same, and demand only its first link",
             Kind::Tree => "Set a leaf of a tree of sums",
         };
         println!("| {edit} | {} | {} | {time:.0} | {salsa:.0} | {:.1} |", case.nodes, case.cone, salsa / time);

@@ -1,4 +1,4 @@
-//! Times one step of gradient descent on a classifier. `scripts/bench_training` runs it beside jax.
+//! Times one step of gradient descent on a classifier. `scripts/bench training` runs it beside jax.
 //!
 //! Arguments: the size of a batch, and then the width of each layer. It prints the seconds to the first result, those of a
 //! later step, and the loss after three steps.

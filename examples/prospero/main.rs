@@ -6,7 +6,7 @@ mod vm;
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::BufWriter;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -37,14 +37,13 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    match outcome {
-        Ok(count) => println!("{count}"),
-        Err(error) => {
-            eprintln!("error: {error}");
-            return ExitCode::FAILURE;
-        }
+    match outcome.map(|count| writeln!(io::stdout(), "{count}")) {
+        Err(error) => eprintln!("error: {error}"),
+        // Whoever closed the pipe has all that they want.
+        Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => eprintln!("error: {error}"),
+        Ok(_) => return ExitCode::SUCCESS,
     }
-    ExitCode::SUCCESS
+    ExitCode::FAILURE
 }
 
 fn run(file: &Path, size: &str, png: Option<&Path>) -> Result<usize, Box<dyn Error>> {
@@ -70,7 +69,7 @@ fn draw(shape: &Expression<f32>, size: usize) -> overdub::Result<Vec<u8>> {
     let outcomes = Workspace::new().map(bands, |workspace, (pixels, heights)| {
         let y: Vec<f32> = heights.iter().flat_map(|&y| std::iter::repeat_n(y, size)).collect();
         let mut values = vec![0.0; y.len()];
-        workspace.evaluate(shape, &[centres.repeat(heights.len()), y, values.clone()], &mut values)?;
+        workspace.eval_into(shape, &[centres.repeat(heights.len()), y, values.clone()], &mut values)?;
         pixels.iter_mut().zip(values).for_each(|(pixel, value)| *pixel = if value < 0.0 { u8::MAX } else { 0 });
         Ok(())
     });

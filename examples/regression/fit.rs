@@ -15,7 +15,7 @@ pub fn fit(workspace: &mut Workspace, expression: &mut Expression, loss: &Loss<'
     let mut constants = expression.constants();
     let count = constants.len();
     let (mut slopes, mut new_slopes) = (vec![0.0; count], vec![0.0; count]);
-    let mut error = workspace.loss_gradient(expression, loss, &mut slopes)?;
+    let mut error = workspace.loss_and_grad(expression, loss, &mut slopes)?;
     // An estimate of the inverse of the Hessian, row by row.
     let mut inverse: Vec<Vec<f64>> = (0..count).map(|i| (0..count).map(|j| f64::from(i == j)).collect()).collect();
     let mut reach = 1.0 / dot(&slopes, &slopes).sqrt().max(1.0);
@@ -27,7 +27,7 @@ pub fn fit(workspace: &mut Workspace, expression: &mut Expression, loss: &Loss<'
         }
         let trial: Vec<f64> = constants.iter().zip(&step).map(|(constant, step)| constant + step).collect();
         expression.set_constants(&trial)?;
-        let new_error = workspace.loss_gradient(expression, loss, &mut new_slopes)?;
+        let new_error = workspace.loss_and_grad(expression, loss, &mut new_slopes)?;
         if new_error >= error {
             reach /= 4.0;
             continue;

@@ -15,6 +15,14 @@ pub struct Executable {
     light: Option<LightSignature>,
 }
 
+/// The machine code of each routine of `module` for the aarch64 system that `triple` names, with 128-bit vectors.
+#[cfg(feature = "aarch64")]
+pub fn compile_for_aarch64(module: &Module, triple: &str) -> Result<Vec<Vec<u8>>> {
+    verify(module)?;
+    let math = Options::new().math;
+    cranelift::aarch64_routines(triple, &optimise(module, math)?, math)
+}
+
 impl Executable {
     /// Verifies, optimises and compiles `module`.
     pub fn compile(module: &Module, options: Options) -> Result<Executable> {

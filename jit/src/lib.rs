@@ -19,6 +19,8 @@ mod x86;
 
 pub use disassembly::{Disassembly, MachineInstruction, MachineRoutine};
 pub use executable::Executable;
+#[cfg(feature = "aarch64")]
+pub use executable::compile_for_aarch64;
 pub use light::{LightArguments, LightWords};
 pub use options::{Options, Vectors};
 pub use report::{LoopReport, Obstacle};

@@ -99,7 +99,7 @@ impl Options {
         Options { is_strict, ..self }
     }
 
-    /// What [`math`](Self::math) chose.
+    #[doc(hidden)]
     pub fn chosen_math(self) -> Math {
         self.math
     }

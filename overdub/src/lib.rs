@@ -36,6 +36,8 @@ extern crate self as overdub;
 mod analysis;
 pub mod array;
 pub mod autodiff;
+#[cfg(feature = "jit")]
+mod cache;
 mod context;
 pub mod contexts;
 mod data;
@@ -46,6 +48,7 @@ pub mod gpu;
 pub mod graph;
 #[cfg(feature = "jit")]
 mod handle;
+mod link;
 mod program;
 pub mod random;
 mod reflect;

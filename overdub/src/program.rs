@@ -77,6 +77,11 @@ impl<S: Signature> Program<S> {
         Program { module: Arc::new(module), origin: None, history: History::default(), signature: PhantomData }
     }
 
+    /// The verified `module`, which the step `name` has made of this program.
+    pub(crate) fn after<T: Signature>(&self, name: &str, module: Module) -> Program<T> {
+        Program { history: History::after(self, name, Vec::new()), ..Program::from_verified(module) }
+    }
+
     /// The IR.
     pub fn module(&self) -> &Module {
         &self.module

@@ -60,7 +60,7 @@ impl<S: Signature> Halves<S> {
 }
 
 /// A compiled function that returns its IO, or whatever was split off it, as a [`Callback`].
-pub struct Sliced<S> {
+pub struct Sliced<S = crate::Untyped> {
     split: Arc<Split>,
     compute: Arc<Executable>,
     replay: Arc<Executable>,

@@ -2,6 +2,7 @@
 //!
 //! They use only what a user's pass can use. [`Forward`], [`Reverse`], [`Jacobian`] and [`Vmap`] make new functions. Every
 //! other [`Pass`] here but [`FastMath`] keeps results, failures and the order of effects exactly.
+#![warn(missing_debug_implementations)]
 #![forbid(unsafe_code)]
 
 mod buffers;
@@ -35,9 +36,13 @@ pub use inline::Inline;
 pub use merge_branches::MergeBranches;
 use overdub_ir::{Module, Pass, Result, remove_dead_code};
 pub use param::Param;
-pub use slice::{Criterion, ForwardSlice, Listing, slice_backward, slice_forward};
+pub use slice::{Criterion, ForwardSlice, Listing};
+#[doc(hidden)]
+pub use slice::{slice_backward, slice_forward};
 pub use specialise::Specialise;
-pub use split::{Log, Split, SplitMode, slice_io, split};
+pub use split::SplitMode;
+#[doc(hidden)]
+pub use split::{Log, Split, slice_io, split};
 pub use vmap::Vmap;
 
 /// Runs built-in passes in turn, with dead code removed after each.

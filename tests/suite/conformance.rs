@@ -6,6 +6,7 @@ use overdub::gpu::Ptx;
 use overdub::ir::{Access, Builder, Literal, Module, Op, Overflow, Scalar, ScalarOp, Type, Value};
 use overdub::{Math, Program};
 
+use crate::support::aarch64;
 use crate::support::backends::{Backends, Input};
 use crate::support::ptxas::assemble_all;
 use crate::support::values::awkward;
@@ -74,7 +75,9 @@ fn check(
     let passing: Vec<_> = passing.iter().cycle().take(passing.len().max(SHORTEST)).cloned().collect();
     let needs_wide_lanes = types.iter().chain([&result]).any(|ty| ty.bits() == 64);
     for is_widened in [false, true].into_iter().take(if needs_wide_lanes { 1 } else { 2 }) {
-        let backends = Backends::new(&mapped(types, result, overflow, is_widened, op), Math::Accurate);
+        let program = mapped(types, result, overflow, is_widened, op);
+        let backends = Backends::new(&program, Math::Accurate);
+        assert_eq!(aarch64::compile(&program, aarch64::LINUX) > 1, has_vector_form, "{program}");
         assert!(backends.agree(&inputs(types, result, &passing)).results.is_ok());
         assert_eq!(
             backends.vector_passes() > 0,

@@ -13,13 +13,18 @@ pub struct Run {
 }
 
 pub fn run(example: &str, arguments: &[&Path], vectors: &str) -> Run {
+    run_with(example, arguments, ["OVERDUB_VECTORS", vectors])
+}
+
+/// Runs an example with this variable in its environment.
+pub fn run_with(example: &str, arguments: &[impl AsRef<std::ffi::OsStr>], [name, value]: [&str; 2]) -> Run {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .args(["run", "--quiet", "--example", example])
         .args((!cfg!(debug_assertions)).then_some("--release"))
         .arg("--")
         .args(arguments);
-    let output = cargo.env("OVERDUB_VECTORS", vectors).output().unwrap();
+    let output = cargo.env(name, value).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Run { status: output.status.code().unwrap(), stdout, stderr }
 }
@@ -198,4 +203,27 @@ fn edges_marks_the_rim_of_the_disc() {
     let [rim, middle] = [50, 134].map(|x| pixels[134 * 3 * 384 + 2 * 384 + x]);
     assert!(rim > 200 && middle < 40, "{rim} and {middle}");
     assert_eq!(run("edges", &[Path::new("no such folder/edges.png")], "").status, 1);
+}
+
+#[test]
+fn the_tour_tells_the_story() {
+    let Run { status, stdout, stderr } = run("tour", &[], "128");
+    assert_eq!(status, 0, "{stderr}");
+    crate::support::snapshot("tour", stdout);
+}
+
+#[test]
+fn every_example_is_named_by_a_test() {
+    fn text_under(path: &Path) -> String {
+        match std::fs::read_dir(path) {
+            Ok(entries) => entries.map(|entry| text_under(&entry.unwrap().path())).collect(),
+            Err(_) => std::fs::read_to_string(path).unwrap(),
+        }
+    }
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let tests = text_under(&root.join("tests/suite"));
+    for entry in std::fs::read_dir(root.join("examples")).unwrap() {
+        let name = entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
+        assert!(tests.contains(&format!("{name:?}")), "no test runs the example {name}");
+    }
 }

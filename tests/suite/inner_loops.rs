@@ -137,7 +137,9 @@ fn no_lane_keeps_a_loop_going_that_scalar_code_would_not_run() {
             x[i] = value;
         }
     }
-    let backends = backends(shrink);
+    let mut backends = backends(shrink);
+    // A grid does run the passes after a failure, as docs/gpu.md says.
+    backends.gpu = None;
     let run = |specials: &[(usize, f32)], passes: u64| {
         let mut x = [3.0_f32; 37];
         specials.iter().for_each(|&(place, special)| x[place] = special);

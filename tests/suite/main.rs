@@ -1,8 +1,10 @@
 //! The tests of the public API. They are one binary, since each binary takes a while to link.
 
 mod arrays;
+mod concurrency;
 mod conformance;
 mod contexts;
+mod crossings;
 mod elements;
 mod examples;
 mod expressions;
@@ -22,6 +24,7 @@ mod memory;
 mod methods;
 mod operators;
 mod passes;
+mod platforms;
 mod random;
 mod random_programs;
 mod reductions;

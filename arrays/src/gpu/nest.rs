@@ -63,8 +63,11 @@ impl GpuKernel {
         let (ir, levels) = (Builder::new("loops", []), &nest.levels());
         let accesses = nest.body.loads().map(|load| load.1).chain(nest.body.stores.iter().map(|store| &store.access));
         let loops = levels.live.iter().map(|&id| nest.body.terms[id].0.loops()).chain([&nest.body.outer[..]]);
+        // A block's limit counts down from the length of the whole reduction.
+        let limits = nest.body.limits.iter().flatten().map(|&limit| nest.affines[limit].constant as f64);
         let mut sizes = accesses
             .map(|access| buffers[access.buffer].len as f64)
+            .chain(limits)
             .chain(loops.map(|vars| nest.volume(vars.iter().copied())));
         // A failure's position takes 64 bits.
         let is_guarded = can_fail(nest, levels);

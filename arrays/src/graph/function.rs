@@ -67,7 +67,7 @@ impl Callee {
         &self.module
     }
 
-    pub(crate) fn has_effects(&self) -> bool {
+    pub fn has_effects(&self) -> bool {
         self.application.is_some()
     }
 

@@ -43,8 +43,8 @@ impl Linker<'_> {
 
     /// The signature of `launch::Entry`.
     fn routine_signature(&self) -> ir::Signature {
-        let convention =
-            if cfg!(target_arch = "x86_64") { CallConv::SystemV } else { self.jit.isa().default_call_conv() };
+        let isa = self.jit.isa();
+        let convention = if isa.name() == "x64" { CallConv::SystemV } else { isa.default_call_conv() };
         signature(convention, &[types::I64; 3], types::I64)
     }
 

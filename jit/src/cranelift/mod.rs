@@ -53,12 +53,14 @@ pub struct Linked {
 
 impl Linked {
     pub fn disassembly(&self) -> Disassembly {
-        let list = |(address, symbol): &(usize, Symbol)| {
+        Disassembly { routines: self.routines().map(|(symbol, code)| MachineRoutine::new(symbol, code)).collect() }
+    }
+
+    fn routines(&self) -> impl Iterator<Item = (&Symbol, &[u8])> {
+        self.symbols.iter().map(|(address, symbol)| {
             // SAFETY: the routine has this length, is readable, and lives unchanged as long as `self`.
-            let code = unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(*address), symbol.len) };
-            MachineRoutine::new(symbol, code)
-        };
-        Disassembly { routines: self.symbols.iter().map(list).collect() }
+            (symbol, unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(*address), symbol.len) })
+        })
     }
 }
 
@@ -116,7 +118,8 @@ fn backend_error(cause: impl std::fmt::Debug) -> Error {
 const MOST_CHECKS_OPTIMISED: usize = 1000;
 
 fn isa_for(module: &Module) -> Result<OwnedTargetIsa> {
-    static ISAS: LazyLock<[Result<OwnedTargetIsa, String>; 2]> = LazyLock::new(|| ["speed", "none"].map(host_isa));
+    static ISAS: LazyLock<[Result<OwnedTargetIsa, String>; 2]> =
+        LazyLock::new(|| ["speed", "none"].map(|level| isa(cranelift_native::builder()?, level)));
     let effects = EffectTable::new(module);
     let checks = |(id, function): (_, &Function)| {
         function.walk(function.body()).filter(|&inst| effects.of(id, inst).contains(Effects::TRAP)).count()
@@ -126,7 +129,7 @@ fn isa_for(module: &Module) -> Result<OwnedTargetIsa> {
         .map_err(backend_error)
 }
 
-fn host_isa(opt_level: &str) -> Result<OwnedTargetIsa, String> {
+fn isa(cpu: cranelift_codegen::isa::Builder, opt_level: &str) -> Result<OwnedTargetIsa, String> {
     let mut flags = settings::builder();
     for (name, value) in [
         ("opt_level", opt_level),
@@ -142,12 +145,24 @@ fn host_isa(opt_level: &str) -> Result<OwnedTargetIsa, String> {
     ] {
         flags.set(name, value).map_err(|error| error.to_string())?;
     }
-    cranelift_native::builder()?.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+    cpu.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
 }
 
 /// Compiles an optimised, verified module.
 pub fn link(source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
-    let mut builder = JITBuilder::with_isa(isa_for(source)?, cranelift_module::default_libcall_names());
+    link_for(isa_for(source)?, source, math, vectors)
+}
+
+/// The code of each routine, as an aarch64 machine with this triple would compile it.
+#[cfg(feature = "aarch64")]
+pub fn aarch64_routines(triple: &str, source: &Module, math: Math) -> Result<Vec<Vec<u8>>> {
+    let cpu = cranelift_codegen::isa::lookup_by_name(triple).map_err(backend_error)?;
+    let linked = link_for(isa(cpu, "speed").map_err(backend_error)?, source, math, Vectors::Bits128)?;
+    Ok(linked.routines().map(|(_, code)| code.to_vec()).collect())
+}
+
+fn link_for(isa: OwnedTargetIsa, source: &Module, math: Math, vectors: Vectors) -> Result<Linked> {
+    let mut builder = JITBuilder::with_isa(isa, cranelift_module::default_libcall_names());
     builder.symbols(std_math::library_calls());
     let mut memory = CodeMemory(None);
     let jit = memory.0.insert(JITModule::new(builder));

@@ -35,6 +35,12 @@ pub struct Builder {
     overflow: Cell<Overflow>,
 }
 
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
+    }
+}
+
 impl Builder {
     /// Starts a function.
     pub fn new(name: &str, params: impl IntoIterator<Item = Type>) -> Builder {

@@ -29,6 +29,7 @@ impl Effects {
 }
 
 /// The effects of every instruction of a verified module, regions and callees included.
+#[derive(Debug)]
 pub struct EffectTable {
     functions: Vec<Effects>,
     insts: Vec<Vec<Effects>>,

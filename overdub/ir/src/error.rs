@@ -9,20 +9,20 @@ use crate::{Callback, Location};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What sort of thing went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The code is outside what reflection, a pass or a back end can handle.
     Unsupported,
     /// The IR is ill-formed.
     Invalid,
-    /// IR text could not be read.
+    /// Text could not be parsed.
     Parse,
     /// Arguments, lengths or a signature don't fit the program.
     Mismatch,
     /// The program failed where the native function would have panicked or run out of stack or memory.
     Failed,
-    /// Output could not be written.
+    /// A file or a stream could not be read or written.
     Io,
 }
 
@@ -69,7 +69,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn prefixed(mut self, prefix: &str) -> Error {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn prefixed(mut self, prefix: &str) -> Error {
         self.0.message.insert_str(0, prefix);
         self
     }
@@ -125,3 +127,9 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Error {
+        Error::new(ErrorKind::Io, cause.to_string())
+    }
+}

@@ -11,6 +11,12 @@ pub struct Expr<'ir> {
     value: Value,
 }
 
+impl std::fmt::Debug for Expr<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Expr").field("value", &self.value).finish_non_exhaustive()
+    }
+}
+
 /// What can stand beside an [`Expr`]: another value, or a number, which takes the expression's type.
 pub trait Operand {
     /// The operand as a value. A number becomes a constant of type `ty`.

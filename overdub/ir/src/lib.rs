@@ -2,6 +2,7 @@
 //!
 //! A [`Module`] holds [`Function`]s in SSA form with structured regions. A [`Builder`] makes them, [`verify`] checks
 //! them, [`interpret`] gives their reference meaning, and a [`Pass`] turns one module into another.
+#![warn(missing_debug_implementations)]
 #![forbid(unsafe_code)]
 
 mod analysis;
@@ -48,7 +49,9 @@ pub use module::{FunctionId, FunctionRef, Module};
 pub use names::{Assignment, Point};
 pub use op::{Callee, Op, ScalarOp};
 pub use output::{Callback, Output, Stream};
-pub use packed::{AlignedBytes, Data, Packed};
+pub use packed::Data;
+#[doc(hidden)]
+pub use packed::{AlignedBytes, Packed};
 pub use pass::{ModulePass, Pass, Pipeline, Rewrite, remove_dead_code};
 pub use text::TEXT_VERSION;
 pub use transform::{Copier, Transform, Verbatim};

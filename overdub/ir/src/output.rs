@@ -22,6 +22,12 @@ pub enum Output<'a> {
     Writer(&'a mut dyn io::Write),
 }
 
+impl fmt::Debug for Output<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").finish_non_exhaustive()
+    }
+}
+
 impl Output<'_> {
     /// Writes `text`, which was meant for `stream`.
     pub fn print(&mut self, stream: Stream, text: fmt::Arguments<'_>) -> Result<()> {

@@ -14,7 +14,7 @@ pub struct Packed<Element, Bytes> {
 }
 
 /// Owned bytes, aligned for every scalar.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AlignedBytes {
     words: Vec<u64>,
     len: usize,

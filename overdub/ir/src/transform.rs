@@ -29,6 +29,7 @@ impl<F: FnMut(&Copier<'_>, Inst) -> Option<Values>> Transform for F {
 }
 
 /// The transform that changes nothing.
+#[derive(Clone, Copy, Debug)]
 pub struct Verbatim;
 
 impl Transform for Verbatim {
@@ -45,6 +46,12 @@ pub struct Copier<'a> {
     /// The functions that take `threaded` after their own parameters.
     takes_threaded: &'a [bool],
     threaded: &'a [Value],
+}
+
+impl std::fmt::Debug for Copier<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Copier").finish_non_exhaustive()
+    }
 }
 
 impl<'a> Copier<'a> {

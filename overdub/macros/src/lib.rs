@@ -9,6 +9,7 @@ mod groups;
 mod hook;
 mod plain;
 mod reflect;
+mod renamed;
 mod settings;
 mod surroundings;
 mod tensor;
@@ -53,19 +54,19 @@ pub fn context(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Lets annotated functions hold, take and return a struct or enum.
 #[proc_macro_derive(Reflect, attributes(reflect))]
 pub fn reflect(item: TokenStream) -> TokenStream {
-    derive::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    finished(derive::expand(item.into()))
 }
 
 /// Lets hooks see, take and return a type that has no lifetime parameter.
 #[proc_macro_derive(Plain)]
 pub fn plain(item: TokenStream) -> TokenStream {
-    plain::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    finished(plain::expand(item.into()))
 }
 
 /// Lets a struct go into and come out of traces. Its type parameters stand for its arrays.
 #[proc_macro_derive(Tree)]
 pub fn tree(item: TokenStream) -> TokenStream {
-    tree::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    finished(tree::expand(item.into()))
 }
 
 /// One statement of index notation, which `docs/index-notation.md` describes. Its names are Rust's variables and functions.
@@ -73,14 +74,18 @@ pub fn tree(item: TokenStream) -> TokenStream {
 /// With `:=` it is a lazy array. With `=` or `+=` it is an `Evaluation` that writes into the array on the left.
 #[proc_macro]
 pub fn tensor(statement: TokenStream) -> TokenStream {
-    tensor::expand(statement.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    finished(tensor::expand(statement.into()))
 }
 
 /// The derive for types of another crate, given that crate's name and their declarations.
 #[doc(hidden)]
 #[proc_macro]
 pub fn reflect_foreign(declarations: TokenStream) -> TokenStream {
-    derive::expand_foreign(declarations.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+    finished(derive::expand_foreign(declarations.into()))
+}
+
+fn finished(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
+    expansion.map_or_else(syn::Error::into_compile_error, renamed::with_crate_name).into()
 }
 
 /// On an error the item is emitted too, so that one mistake gives one message and editors keep working.
@@ -90,6 +95,6 @@ fn or_error(
 ) -> TokenStream {
     // Expansion recurses on the depth of expressions, with larger frames than rustc's own.
     const STACK: usize = 256 << 20;
-    stacker::grow(STACK, || expand(item.clone().into()))
+    stacker::grow(STACK, || expand(item.clone().into()).map(renamed::with_crate_name))
         .map_or_else(|error| [error.into_compile_error().into(), item].into_iter().collect(), Into::into)
 }

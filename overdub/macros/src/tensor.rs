@@ -98,7 +98,7 @@ pub fn expand(input: TokenStream) -> syn::Result<TokenStream> {
                 .push(quote_spanned!(span=> #private::tensor::array(#binder, #name, #ty, #path.__overdub_lazy()))),
             Role::Size => bindings.push(quote_spanned!(span=> #binder.size(#name, #path))),
             Role::Function(_) => {
-                bindings.push(quote_spanned!(span=> #private::tensor::function(#binder, #name, #ty, #path)))
+                bindings.push(quote_spanned!(span=> #private::tensor::function(#binder, #name, #ty, &#path)))
             }
         }
     }

@@ -15,6 +15,8 @@
 pub(crate) mod engine;
 #[cfg(feature = "jit")]
 mod front;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 pub(crate) mod owned;
 mod pages;
 

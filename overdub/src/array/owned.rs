@@ -1,7 +1,7 @@
 //! Arrays that own their elements.
 
 use std::fmt;
-use std::ops::{Deref, DerefMut, Index, IndexMut};
+use std::ops::{self, Deref, DerefMut, Index, IndexMut};
 
 use overdub_ir::{Error, ErrorKind, Fault, Primitive, Result};
 use smallvec::SmallVec;
@@ -144,6 +144,39 @@ impl<T: Primitive, const LEN: usize> From<[T; LEN]> for Array<T> {
     }
 }
 
+impl<T: Primitive> From<&[T]> for Array<T> {
+    fn from(elements: &[T]) -> Self {
+        elements.to_vec().into()
+    }
+}
+
+impl<T: Primitive> FromIterator<T> for Array<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
+        Vec::from_iter(elements).into()
+    }
+}
+
+impl<T> From<Array<T>> for Vec<T> {
+    fn from(array: Array<T>) -> Self {
+        array.elements
+    }
+}
+
+impl<T> AsRef<[T]> for Array<T> {
+    fn as_ref(&self) -> &[T] {
+        &self.elements
+    }
+}
+
+impl<T> IntoIterator for Array<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.elements.into_iter()
+    }
+}
+
 impl<'a, T> IntoIterator for &'a Array<T> {
     type Item = &'a T;
     type IntoIter = std::slice::Iter<'a, T>;
@@ -211,6 +244,28 @@ impl<T> IndexMut<usize> for Array<T> {
         &mut self.elements[place]
     }
 }
+
+macro_rules! ranges {
+    ($($range:ty),*) => {$(
+        /// The elements at these places in row-major order.
+        impl<T> Index<$range> for Array<T> {
+            type Output = [T];
+
+            fn index(&self, places: $range) -> &[T] {
+                &self.elements[places]
+            }
+        }
+
+        impl<T> IndexMut<$range> for Array<T> {
+            fn index_mut(&mut self, places: $range) -> &mut [T] {
+                &mut self.elements[places]
+            }
+        }
+    )*};
+}
+
+ranges!(ops::Range<usize>, ops::RangeInclusive<usize>, ops::RangeFrom<usize>);
+ranges!(ops::RangeTo<usize>, ops::RangeToInclusive<usize>, ops::RangeFull);
 
 /// Equal to an array of rank 1.
 impl<T: PartialEq, const LEN: usize> PartialEq<[T; LEN]> for Array<T> {

@@ -145,6 +145,8 @@ fn batch_arguments<'ir>(ir: &'ir Builder, inputs: &[Part]) -> (Vec<Value>, Expr<
                 counts.push(shape.load(0));
                 if let Part::Array(_) = part {
                     arguments.push(shape.subview(1, shape.length()).id());
+                } else {
+                    require(shape.length().eq(2), "a batch of slices is not an array with two axes");
                 }
             }
         }

@@ -6,16 +6,17 @@
 mod batch;
 #[cfg(feature = "jit")]
 mod compiled;
+mod shapes;
 mod types;
 
-use overdub_ir::{Copier, Error, ErrorKind, Inst, Module, Op, Pass, Result, Type};
+use overdub_ir::{Error, ErrorKind, Module, Pass, Result, Type};
 use overdub_passes::{Forward, Jacobian, Reverse, Rules};
 
 #[cfg(feature = "jit")]
 pub use self::compiled::{grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
 pub use self::types::{Axes, Axis, Batchable, Choice, Differentiable, Each, Extensible, Gradient, Same, Typed, Wrt};
-use crate::reflect::registry::{Callee, derivative_of};
-use crate::{Arg, Array, Func, Program, Signature, overdub};
+use crate::reflect::registry::derivative_of;
+use crate::{Arg, Array, Program, Signature, overdub};
 
 /// The derivatives that annotated functions have of their own, for the passes [`Forward`], [`Reverse`] and [`Jacobian`].
 pub fn rules() -> Rules {
@@ -49,12 +50,12 @@ impl<S: Typed> Program<S> {
     /// # Errors
     /// The result depends on a host call that has no derivative, or no chosen argument holds a float.
     pub fn grad<W: Choice<S::Params>>(&self, wrt: W) -> Result<Program<S::Returning<Gradient<S, W>>>> {
-        without_value(self.value_and_grad(wrt)?.module()).map(Program::from_verified)
+        Ok(self.after("grad", without_value(self.value_and_grad(wrt)?.module())?))
     }
 
     /// The result, and its [gradient](Self::grad).
     pub fn value_and_grad<W: Choice<S::Params>>(&self, _wrt: W) -> Result<Program<ValueAndGrad<S, W>>> {
-        self.derive(Reverse::gradient(self.chosen::<W>()?).rules(rules()))
+        self.derive(Reverse::grad(self.chosen::<W>()?).rules(rules()))
     }
 
     /// The result, and its derivative along a tangent of the chosen arguments, which is the last argument.
@@ -68,7 +69,11 @@ impl<S: Typed> Program<S> {
                 Error::new(ErrorKind::Unsupported, format!("`{}` returns a {ty}, which has no tangent", entry.name()));
             return Err(error.with_help("return only what is made of scalars"));
         }
-        self.derive(Forward::new(self.chosen::<W>()?).rules(rules()))
+        let (chosen, shapes) = (self.chosen::<W>()?, shapes::places(&S::params()));
+        let tangents = chosen.iter().zip(entry.signature().params.len()..);
+        let pairs = tangents.filter(|(own, _)| shapes.contains(own)).map(|(&own, tangent)| [own, tangent]);
+        let module = self.module.apply(Forward::new(chosen.iter().copied()).rules(rules()))?;
+        Ok(self.after("jvp", shapes::check_tangents(module, &Vec::from_iter(pairs))?))
     }
 
     /// The result, and the gradient of its dot product with a seed, which is the last argument.
@@ -76,7 +81,9 @@ impl<S: Typed> Program<S> {
     where
         S: Extensible<Result: Arg>,
     {
-        self.derive(Reverse::new(self.chosen::<W>()?).rules(rules()))
+        let module = self.module.apply(Reverse::new(self.chosen::<W>()?).rules(rules()))?;
+        let shapes = shapes::places(&[<S::Result as crate::Reflect>::ty()]);
+        Ok(self.after("vjp", shapes::check_seeds(module, &shapes, self.module.entry().signature().params.len())?))
     }
 
     /// The matrix with a row for each float in the result, and a column for each in the chosen arguments.
@@ -89,7 +96,7 @@ impl<S: Typed> Program<S> {
     /// The [Jacobian](Self::jacobian) of the [gradient](Self::grad).
     pub fn hessian<W: Choice<S::Params>>(&self, wrt: W) -> Result<Program<S::Returning<Array<f64>>>> {
         let places = self.chosen::<W>()?;
-        self.grad(wrt)?.module.apply(Jacobian::new(places).rules(rules())).map(Program::from_verified)
+        Ok(self.after("hessian", self.grad(wrt)?.module.apply(Jacobian::new(places).rules(rules()))?))
     }
 
     /// The function as a loop over a batch. `axes` is a tuple with [`Each`] or [`Same`] for every argument.
@@ -99,7 +106,7 @@ impl<S: Typed> Program<S> {
     pub fn vmap<A: Axes<S>>(&self, _axes: A) -> Result<Program<A::Mapped>> {
         self.check_signature()?;
         let result = <S::Result as crate::Reflect>::ty();
-        batch::map(&self.module, &S::params(), &A::are_mapped(), &result).map(Program::from_verified)
+        Ok(self.after("vmap", batch::map(&self.module, &S::params(), &A::are_mapped(), &result)?))
     }
 
     /// The places in the IR of the arguments that `W` chooses.
@@ -110,44 +117,7 @@ impl<S: Typed> Program<S> {
     }
 
     fn derive<T: Signature>(&self, pass: impl Pass) -> Result<Program<T>> {
-        self.module.apply(pass).map(Program::from_verified)
-    }
-}
-
-impl<S: Signature> Program<S> {
-    /// The program with `body` in the place of each host call of `function`.
-    ///
-    /// It is how an annotated function can call a derivative, and then be differentiated itself.
-    ///
-    /// # Errors
-    /// There is no such call, or `function` takes a `&mut` or owns a `Vec`.
-    pub fn link<F: Func<T>, T: Signature>(&self, function: F, body: &Program<T>) -> Result<Self> {
-        let (name, mut module) = (Callee::of(&function).name, Module::clone(&self.module));
-        let callee = module.import(&body.module);
-        let refuse = |what: String, help| {
-            Error::new(ErrorKind::Mismatch, format!("`{}` {what}", self.module.entry().name())).with_help(help)
-        };
-        let calls: Vec<_> = self.module.host_calls().into_iter().filter(|call| call.name() == name).collect();
-        if calls.is_empty() {
-            return Err(refuse(
-                format!("has no host call of `{name}`"),
-                "link a function that is not annotated, or has `no_ir`",
-            ));
-        }
-        if let Some(call) = calls.iter().find(|call| call.host().signature() != callee.signature()) {
-            let what = format!("calls `{name}` as {}, not as {}", call.host().signature(), callee.signature());
-            return Err(refuse(what, "link a function that takes scalars and `&` slices").at(call.location()));
-        }
-        let mut redirect = |copier: &Copier<'_>, inst: Inst| match copier.op(inst) {
-            Op::Call(overdub_ir::Callee::Host(host), arguments) if host.name() == name => {
-                Some(copier.builder().call(callee.clone(), arguments))
-            }
-            _ => None,
-        };
-        for (id, function) in self.module.functions() {
-            module.replace(id, function.transform(&mut redirect));
-        }
-        Ok(Program::from_verified(module))
+        Ok(self.after(pass.name(), self.module.apply(&pass)?))
     }
 }
 

@@ -14,4 +14,4 @@ pub use mock::Mock;
 pub use nan::{Nan, NanFinder};
 pub use output::Capture;
 pub use profiler::{Profile, Profiler};
-pub use tracer::{Traced, Tracer};
+pub use tracer::{TracedCall, Tracer};

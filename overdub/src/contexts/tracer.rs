@@ -21,7 +21,7 @@ use crate::{Call, CallKind, CallLocation};
 #[derive(Debug)]
 pub struct Tracer {
     began: Instant,
-    calls: Vec<Traced>,
+    calls: Vec<TracedCall>,
     /// The places of those that haven't ended.
     open: OpenCalls<usize>,
 }
@@ -29,7 +29,7 @@ pub struct Tracer {
 /// A call that a [`Tracer`] saw.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Traced {
+pub struct TracedCall {
     /// As [`Call::name`].
     pub name: &'static str,
     /// As [`Call::kind`].
@@ -56,7 +56,7 @@ impl Tracer {
         let (name, kind, location, level) =
             (call.name(), call.kind(), call.location(), self.open.begin(call, self.calls.len()));
         let (start, duration) = (self.began.elapsed(), Duration::ZERO);
-        self.calls.push(Traced { name, kind, location, level, arguments, result: None, start, duration });
+        self.calls.push(TracedCall { name, kind, location, level, arguments, result: None, start, duration });
     }
 
     #[after]
@@ -75,13 +75,13 @@ impl Tracer {
     }
 
     /// The calls in the order that they began, so each is followed by those inside it.
-    pub fn calls(&self) -> &[Traced] {
+    pub fn calls(&self) -> &[TracedCall] {
         &self.calls
     }
 
     /// The trace in Chrome's JSON trace event format, which Perfetto opens.
     pub fn to_perfetto(&self) -> String {
-        let event = |call: &Traced| {
+        let event = |call: &TracedCall| {
             let [start, duration] = [call.start, call.duration].map(|time| time.as_secs_f64() * 1e6);
             let (name, kind) = (Json(call.name), call.kind);
             let [text, location] = [call.to_string(), call.location.to_string()];
@@ -114,7 +114,7 @@ impl fmt::Display for Tracer {
     }
 }
 
-impl fmt::Display for Traced {
+impl fmt::Display for TracedCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}({})", self.name, self.arguments.join(", "))?;
         self.result.iter().try_for_each(|result| write!(f, " = {result}"))

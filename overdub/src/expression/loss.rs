@@ -53,7 +53,7 @@ impl Sum {
 /// let (features, targets) = ([[1.0, 2.0]], [2.0, 4.0]);
 /// let (line, loss): (Expression, _) = ("3 * x".parse()?, Loss::squared(&features, &targets)?);
 /// let mut slopes = [0.0];
-/// assert_eq!(Workspace::new().loss_gradient(&line, &loss, &mut slopes)?, 2.5);
+/// assert_eq!(Workspace::new().loss_and_grad(&line, &loss, &mut slopes)?, 2.5);
 /// assert_eq!(slopes, [5.0]);
 /// # Ok::<(), overdub::Error>(())
 /// ```
@@ -135,7 +135,7 @@ impl Workspace {
     ///
     /// # Errors
     /// Those of [`loss`](Self::loss), `slopes` has the wrong length, or a custom operator has no derivative.
-    pub fn loss_gradient<T: Float>(
+    pub fn loss_and_grad<T: Float>(
         &mut self,
         expression: &Expression<T>,
         loss: &Loss<'_, T>,

@@ -70,7 +70,9 @@ impl Meaning {
         let slope = module.add(function(name, ty, arity + 2, &|params| {
             let (ir, change) = (params[0].builder(), params[arity + 1]);
             let arguments = params[..arity].iter().chain([&change]).map(|param| param.id());
-            ir.value(ir.call(forward.clone(), arguments)[1])
+            let slope = ir.value(ir.call(forward.clone(), arguments)[1]);
+            // As in `chain_rule`, an operand that the result doesn't depend on may be infinite or NaN.
+            (slope.ne(slope) & change.eq(0.0)).select(slope.like(0.0), slope)
         }));
         Stencil::new(&module.rooted_at(slope.id()).apply(Inline)?)
     }

@@ -69,7 +69,7 @@ pub struct NodeId(u32);
 /// A tree of operators over variables and constants, in one array. `T` is `f32` or `f64`.
 ///
 /// A *compact* expression is that tree in postfix order, so copying, comparing and hashing it are flat loops. An edit that
-/// changes the shape appends to the array, until [`compact`](Self::compact). No result depends on which state it is in.
+/// changes the shape appends to the array, until [`compact`](Self::compact). No value depends on which state it is in.
 /// A node other than a variable may be *shared* by several parents: it is then stored, visited and computed once.
 ///
 /// `Display` and `FromStr` give the infix text. Expressions are equal if they have the same variables, shape and sharing,
@@ -135,7 +135,7 @@ impl<T: Float> Expression<T> {
         Ok(self.tree.children(self.tree.find(id)?).into_iter().map(NodeId))
     }
 
-    /// A node, each as likely as any other if `random` is a random number.
+    /// A node, each as likely as any other if `random` is a random number. Compacting changes which number picks which.
     pub fn random_node(&self, random: u64) -> NodeId {
         NodeId(self.tree.pick((random % self.size() as u64) as usize))
     }

@@ -125,7 +125,7 @@ impl Printer<'_> {
             (value, _) if value.is_nan() => "NaN".into(),
             (value, Some(digits)) => {
                 let rounded = format!("{value:.*e}", digits.clamp(1, 17) - 1).parse::<f64>();
-                format!("{:?}", rounded.unwrap_or(value))
+                format!("{:?}", rounded.ok().filter(|rounded| rounded.is_finite()).unwrap_or(value))
             }
             (_, None) => literal.to_string(),
         };

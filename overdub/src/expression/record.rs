@@ -128,7 +128,7 @@ impl Recorder {
         for (entry, place) in tree.entries().iter().zip(0..) {
             let is_active = match entry.item() {
                 Item::Constant(_) => by == By::Constants,
-                Item::Variable(_) => by == By::Features,
+                Item::Variable(_) => by == By::Variables,
                 _ => tree.children_reversed(place).any(|child| self.changes[child as usize].0),
             };
             self.changes.push((is_active, None));

@@ -12,13 +12,14 @@ use overdub_jit::{Options, Vectors};
 use super::record::Recorder;
 use super::{Expression, mismatch};
 use crate::array::Float;
+use crate::array::engine::helpers::run_with_helpers;
 
 /// What a gradient is taken by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum By {
     /// Each of [`Expression::variables`].
-    Features,
+    Variables,
     /// Each of [`Expression::constants`].
     Constants,
 }
@@ -55,7 +56,7 @@ impl Outcome {
 ///
 /// let area: Expression = "x * y".parse()?;
 /// let (mut values, mut slopes) = ([0.0; 2], [0.0; 4]);
-/// Workspace::new().gradient(&area, &[[2.0, 3.0], [5.0, 7.0]], By::Features, &mut values, &mut slopes)?;
+/// Workspace::new().value_and_grad_into(&area, &[[2.0, 3.0], [5.0, 7.0]], By::Variables, &mut values, &mut slopes)?;
 /// assert_eq!((values, slopes), ([10.0, 21.0], [5.0, 7.0, 2.0, 3.0]));
 /// # Ok::<(), overdub::Error>(())
 /// ```
@@ -92,31 +93,31 @@ impl<T: Float> Expression<T> {
     /// The value in each row. There is a column for each variable, and with none there is one row.
     ///
     /// # Errors
-    /// Those of [`Workspace::evaluate`].
+    /// Those of [`Workspace::eval_into`].
     pub fn eval(&self, features: &[impl AsRef<[T]>]) -> Result<Vec<T>> {
         let mut values = vec![T::default(); features.first().map_or(1, |column| column.as_ref().len())];
-        with_spare(|workspace| workspace.evaluate(self, features, &mut values))?;
+        with_spare(|workspace| workspace.eval_into(self, features, &mut values))?;
         Ok(values)
     }
 
     /// The value at one point, which has a number for each variable.
     ///
     /// # Errors
-    /// Those of [`Workspace::evaluate`].
+    /// Those of [`Workspace::eval_into`].
     pub fn value(&self, point: &[T]) -> Result<T> {
         let mut value = [T::default()];
-        with_spare(|workspace| workspace.evaluate(self, point.as_chunks::<1>().0, &mut value))?;
+        with_spare(|workspace| workspace.eval_into(self, point.as_chunks::<1>().0, &mut value))?;
         Ok(value[0])
     }
 
     /// The value at one point, and the derivative by each variable there.
     ///
     /// # Errors
-    /// Those of [`Workspace::gradient`].
+    /// Those of [`Workspace::value_and_grad_into`].
     pub fn value_and_grad(&self, point: &[T]) -> Result<(T, Vec<T>)> {
         let (mut value, mut slopes) = ([T::default()], vec![T::default(); self.variables().len()]);
         with_spare(|workspace| {
-            workspace.gradient(self, point.as_chunks::<1>().0, By::Features, &mut value, &mut slopes)
+            workspace.value_and_grad_into(self, point.as_chunks::<1>().0, By::Variables, &mut value, &mut slopes)
         })?;
         Ok((value[0], slopes))
     }
@@ -193,7 +194,7 @@ impl Workspace {
     ///
     /// # Errors
     /// The count or the lengths of the features are wrong, or a custom operator fails.
-    pub fn evaluate<T: Float>(
+    pub fn eval_into<T: Float>(
         &mut self,
         expression: &Expression<T>,
         features: &[impl AsRef<[T]>],
@@ -210,8 +211,8 @@ impl Workspace {
     /// second, and so on.
     ///
     /// # Errors
-    /// Those of [`evaluate`](Self::evaluate), `slopes` has the wrong length, or a custom operator has no derivative.
-    pub fn gradient<T: Float>(
+    /// Those of [`eval_into`](Self::eval_into), `slopes` has the wrong length, or a custom operator has no derivative.
+    pub fn value_and_grad_into<T: Float>(
         &mut self,
         expression: &Expression<T>,
         features: &[impl AsRef<[T]>],
@@ -221,7 +222,7 @@ impl Workspace {
     ) -> Result<Outcome> {
         let (rows, tree) = (values.len(), expression.tree.compacted());
         expression.check_features(features, rows)?;
-        let count = if by == By::Features { features.len() } else { tree.constant_count() };
+        let count = if by == By::Variables { features.len() } else { tree.constant_count() };
         if Some(slopes.len()) != count.checked_mul(rows) {
             return Err(mismatch(format!("{count} derivatives in {rows} rows don't fit {} slopes", slopes.len())));
         }
@@ -254,13 +255,14 @@ impl Workspace {
             let own: Vec<_> = std::iter::from_fn(next).map(|(place, item)| (place, work(workspace, item))).collect();
             results.lock().unwrap_or_else(PoisonError::into_inner).extend(own);
         };
-        rayon_core::in_place_scope(|scope| {
-            for helper in &mut helpers[..count] {
-                helper.set(settings);
-                scope.spawn(|_| share(helper));
-            }
-            share(self);
+        helpers.iter_mut().for_each(|helper| helper.set(settings));
+        let workspaces: Vec<_> = std::iter::once(&mut *self).chain(&mut helpers).map(Mutex::new).collect();
+        // A scope would wait for threads that are busy, or that a fork has left behind.
+        run_with_helpers(count, &|place| {
+            let mut workspace = workspaces[place].lock().unwrap_or_else(PoisonError::into_inner);
+            share(&mut workspace);
         });
+        drop(workspaces);
         self.helpers = helpers;
         let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
         results.sort_by_key(|result| result.0);

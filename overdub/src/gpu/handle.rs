@@ -15,28 +15,29 @@ use crate::signature::{read_result, with_arguments, with_arities};
 use crate::{Arg, Halves, Program, Ret, Signature, Untyped};
 
 impl<S: Signature> Program<S> {
-    /// Compiles the program for `device`, with [`Math::Accurate`].
+    /// Compiles the program for `device`, with the default [`Options`].
     ///
     /// # Errors
     /// Those of [`ptx`](Self::ptx), and the driver's.
     pub fn cuda(&self, device: &Device) -> Result<Cuda<S>> {
-        self.cuda_with(device, Math::Accurate)
+        self.cuda_with(device, Options::new())
     }
 
-    /// Compiles the program for `device`, with this math.
-    pub fn cuda_with(&self, device: &Device, math: Math) -> Result<Cuda<S>> {
-        Cuda::new(self, device, math, None)
+    /// Compiles the program for `device`, with these options. Their vector width doesn't apply.
+    pub fn cuda_with(&self, device: &Device, options: Options) -> Result<Cuda<S>> {
+        Cuda::new(self, device, options.chosen_math(), None)
     }
 }
 
 impl<S: Signature> Halves<S> {
-    /// Compiles the function for `device` and the callback for the host, with [`Math::Accurate`].
+    /// Compiles the function for `device` and the callback for the host, with the default [`Options`].
     pub fn cuda(&self, device: &Device) -> Result<SlicedCuda<S>> {
-        self.cuda_with(device, Math::Accurate)
+        self.cuda_with(device, Options::new())
     }
 
-    /// The same, with this math.
-    pub fn cuda_with(&self, device: &Device, math: Math) -> Result<SlicedCuda<S>> {
+    /// The same, with these options.
+    pub fn cuda_with(&self, device: &Device, options: Options) -> Result<SlicedCuda<S>> {
+        let math = options.chosen_math();
         let function = Cuda::new(&self.whole, device, math, Some(&self.split))?;
         Ok(SlicedCuda { function, replay: compile_replay(self.split.callback(), math)? })
     }

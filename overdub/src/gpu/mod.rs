@@ -9,6 +9,7 @@ mod arguments;
 mod handle;
 
 use overdub_ir::{Math, Result};
+use overdub_passes::Split;
 use overdub_ptx::GpuProgram;
 pub use overdub_ptx::Ptx;
 #[cfg(feature = "cuda")]
@@ -33,18 +34,29 @@ impl<S: Signature> Program<S> {
     /// # Errors
     /// It calls the host, or takes or returns a value that lives there.
     pub fn ptx(&self) -> Result<Ptx> {
-        self.ptx_with(Math::Accurate)
+        kernels(self, Math::Accurate, None)
     }
 
-    /// The program's kernels, with this math. std's math functions are calls of the host.
-    pub fn ptx_with(&self, math: Math) -> Result<Ptx> {
-        Ok(GpuProgram::new(&self.module, math, None)?.ptx().clone())
+    /// The program's kernels, with these options. std's math functions are calls of the host.
+    #[cfg(feature = "jit")]
+    pub fn ptx_with(&self, options: crate::Options) -> Result<Ptx> {
+        kernels(self, options.chosen_math(), None)
     }
 }
 
 impl<S: Signature> Halves<S> {
     /// The kernels of the function, which write what the callback needs to a log.
     pub fn ptx(&self) -> Result<Ptx> {
-        Ok(GpuProgram::new(&self.whole.module, Math::Accurate, Some(&self.split))?.ptx().clone())
+        kernels(&self.whole, Math::Accurate, Some(&self.split))
     }
+
+    /// The same, with these options.
+    #[cfg(feature = "jit")]
+    pub fn ptx_with(&self, options: crate::Options) -> Result<Ptx> {
+        kernels(&self.whole, options.chosen_math(), Some(&self.split))
+    }
+}
+
+fn kernels<S>(program: &Program<S>, math: Math, split: Option<&Split>) -> Result<Ptx> {
+    Ok(GpuProgram::new(&program.module, math, split)?.ptx().clone())
 }

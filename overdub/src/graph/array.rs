@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use overdub_ir::{Result, Scalar};
 
-use super::cache::Cache;
 use super::lower::{Lowered, Lowering};
 use super::operator::Body;
 use super::processor::Processor;
 use super::staged::{Staged, Tracer};
 use super::types::{Form, Type};
 use super::{Element, Operator, Value};
+use crate::cache::Cache;
 use crate::signature::with_arities;
 use crate::trace::{Traced, vjp};
 

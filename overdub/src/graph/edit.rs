@@ -179,8 +179,8 @@ impl Edit<'_> {
 
     /// Looks for a cycle, and then infers the types that the edit may have changed.
     fn check(&mut self) -> Result<()> {
-        let edited: SmallVec<[Id; 4]> =
-            self.created.iter().copied().chain(self.redefined.iter().map(|former| former.id)).collect();
+        let changed = self.redefined.iter().map(|former| former.id).chain(self.retyped.iter().map(|&(id, _)| id));
+        let edited: SmallVec<[Id; 4]> = self.created.iter().copied().chain(changed).collect();
         let order = match edited[..] {
             [only] if self.graph.slots[only].users.is_empty() => edited.clone(),
             _ => self.graph.slots.downstream(edited.iter().copied()).map_err(|cycle| self.cycle(&cycle))?.into(),

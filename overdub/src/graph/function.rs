@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use overdub_ir::{Argument, Datum, Literal, Op, Result, Scalar, Slice};
+use overdub_passes::values::require;
 use smallvec::SmallVec;
 
 use super::closure::{Layout, Passing};
@@ -30,7 +31,7 @@ impl Operator {
         Operator::program(&reflect(function)?)
     }
 
-    /// An operator that runs a program, which may have been through passes, or be a [lowered](super::Graph::lower) graph.
+    /// An operator that runs a program, which may have been through passes, or be a [lowered](super::Graph::program) graph.
     ///
     /// # Errors
     /// The program doesn't have the signature `S`, or that returns a `Result`.
@@ -103,6 +104,14 @@ impl Body for Compiled {
             }
         }
         let results = ir.call(callee, arguments);
+        if let (Some(&shape), Some(axes)) = (results.get(1), result.shape()) {
+            let message = format!("an operator's result must be {result}, as when the graph was lowered");
+            let shape = ir.value(shape).view();
+            require(shape.length().eq(ir.emit_literal(axes.len() as u64)), &message);
+            for (axis, &len) in (0_u64..).zip(axes) {
+                require(shape.load(ir.emit_literal(axis)).eq(ir.emit_literal(len as u64)), &message);
+            }
+        }
         Ok(Some(to.result(output.map_or_else(|| results[0], Into::into), result)))
     }
 }

@@ -7,12 +7,12 @@ use std::panic::Location;
 use overdub_ir::{Argument, Error, ErrorKind, Literal, Output, Result};
 use overdub_passes::Reverse;
 
-use super::cache::Cache;
 use super::lower::Lowering;
 use super::slots::Id;
 use super::types::{Type, at, during, guarded, mismatch};
 use super::{Graph, NodeRef, Operator, Value};
 use crate::Jit;
+use crate::cache::Cache;
 
 /// By the types of the arguments and then of the result, and the places of the arguments that are wanted.
 pub(super) type Pullbacks = Cache<(Vec<Type>, Vec<usize>), Jit>;
@@ -26,7 +26,7 @@ impl Graph {
     /// # Errors
     /// A node is unknown or holds no floats, the demand fails, or an operator on the way has no derivative.
     #[track_caller]
-    pub fn gradient(&mut self, of: impl NodeRef, nodes: impl IntoIterator<Item: NodeRef>) -> Result<Vec<Value>> {
+    pub fn grad(&mut self, of: impl NodeRef, nodes: impl IntoIterator<Item: NodeRef>) -> Result<Vec<Value>> {
         let caller = Location::caller();
         let sweep = || self.sweep(self.find(of)?, &self.find_all(nodes)?);
         sweep().map_err(|error| at(error, caller))

@@ -142,12 +142,12 @@ impl Graph {
     /// graph.input("x", 1.0)?;
     /// graph.define("square", |s| s.node::<f64>("x").powi(2))?;
     /// graph.define("y", |s| s.node::<f64>("square") + 1.0)?;
-    /// let fused = graph.lower(["x"], ["y"])?.cast::<fn(f64) -> f64>().jit()?;
+    /// let fused = graph.program(["x"], ["y"])?.cast::<fn(f64) -> f64>().jit()?;
     /// assert_eq!(fused.call(3.0)?, 10.0);
     /// # Ok::<(), overdub::Error>(())
     /// ```
     #[track_caller]
-    pub fn lower(
+    pub fn program(
         &mut self,
         inputs: impl IntoIterator<Item: NodeRef>,
         outputs: impl IntoIterator<Item: NodeRef>,
@@ -189,7 +189,9 @@ impl Graph {
                     let arguments: Vec<_> =
                         arguments.chain(operator.attributes().map(|value| to.constant(value))).collect();
                     let ty = self.known_type(id);
-                    let emitted = to.emit(operator, &arguments, &ty);
+                    // A mismatch that waits for a demand must not reach the IR.
+                    let types = slot.input_ids().map(|input| (&*self.slots[input].name, self.known_type(input)));
+                    let emitted = operator.infer(types).and_then(|_| to.emit(operator, &arguments, &ty));
                     let emitted = emitted.map_err(|error| during(format_args!("`{}`", slot.name), &error))?;
                     emitted.unwrap_or_else(|| to.call_on_host(operator, &arguments, &ty))
                 }

@@ -15,7 +15,6 @@
 //! ```
 
 mod array;
-mod cache;
 mod closure;
 mod demand;
 mod edit;
@@ -54,7 +53,7 @@ pub use self::operator::Operator;
 pub use self::recorder::Recorder;
 pub use self::rule::{Arguments, Rule};
 use self::slots::{Id, Slots};
-pub use self::term::{Scope, Term};
+pub use self::term::{Scope, Term, TermLike, Terms};
 pub use self::value::{Content, Element, FromValue, Value};
 use crate::viewer::{self, View};
 

@@ -109,7 +109,8 @@ impl Graph {
 
     /// Whether it has this node.
     pub fn contains(&self, node: impl NodeRef) -> bool {
-        self.find(node).is_ok()
+        // The error of `find` would search every name for a hint.
+        self.search(&self.namespace, &node.reference()).is_some()
     }
 
     /// Every node.
@@ -131,12 +132,16 @@ impl Graph {
     }
 
     #[inline]
-    pub(super) fn find_in(&self, namespace: &str, reference: Reference<'_>) -> Result<Id> {
-        match reference {
+    fn search(&self, namespace: &str, reference: &Reference<'_>) -> Option<Id> {
+        match *reference {
             Reference::Node(node) => self.slots.find(node),
             Reference::Name(name) => look_up(namespace, name, |path| self.names.get(path).copied()),
         }
-        .ok_or_else(|| self.unknown(&reference))
+    }
+
+    #[inline]
+    pub(super) fn find_in(&self, namespace: &str, reference: Reference<'_>) -> Result<Id> {
+        self.search(namespace, &reference).ok_or_else(|| self.unknown(&reference))
     }
 
     #[cold]

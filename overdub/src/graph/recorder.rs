@@ -96,6 +96,7 @@ struct Replay {
     message = "this function's calls can't be recorded",
     note = "its parameters are scalars or shared slices of them, and its result is a scalar"
 )]
+#[doc(hidden)]
 pub trait Recordable<Params, R, Modes>: Callable<Params, R> + Copy + Send + Sync + 'static {
     fn answer(&self, recorder: &mut Recorder, offer: &Offer<'_>);
 }

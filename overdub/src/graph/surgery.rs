@@ -34,7 +34,7 @@ impl Graph {
     #[track_caller]
     pub fn pin(&mut self, node: impl NodeRef, value: impl Into<Value>) -> Result<()> {
         let (id, value) = (self.located(node)?, value.into());
-        if self.slots[id].operator.is_none() {
+        if self.slots[id].operator.is_none() && self.slots[id].ty == value.ty() {
             return self.set(self.slots.node(id), value);
         }
         self.edit(|edit| {

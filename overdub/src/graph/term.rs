@@ -97,6 +97,7 @@ impl Scope {
 /// A [`Term`], or a scalar of its type.
 #[diagnostic::on_unimplemented(message = "`{Self}` is neither a `{T}` nor a term of one")]
 pub trait TermLike<'s, T> {
+    #[doc(hidden)]
     fn place_in(self, scope: &'s Scope) -> u32;
 }
 
@@ -113,8 +114,10 @@ impl<'s, T> TermLike<'s, T> for Term<'s, T> {
     }
 }
 
+/// A [`Term`], or a tuple of them.
 #[diagnostic::on_unimplemented(message = "`{Self}` is neither a term nor a tuple of terms")]
 pub trait Terms<'s> {
+    #[doc(hidden)]
     fn places(self, scope: &'s Scope) -> SmallVec<[u32; 3]>;
 }
 

@@ -77,8 +77,7 @@ pub fn mismatch(message: impl Into<String>) -> Error {
 /// `error`, with what was going on put before its message.
 #[cold]
 pub fn during(what: fmt::Arguments<'_>, error: &Error) -> Error {
-    let new = Error::new(error.kind(), format!("{what}: {}", error.message())).at(error.location());
-    error.help().into_iter().fold(new, Error::with_help)
+    error.clone().prefixed(&format!("{what}: "))
 }
 
 /// Runs the user's code, with a panic as an error.

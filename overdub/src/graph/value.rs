@@ -247,6 +247,18 @@ impl<T: Element> From<Vec<T>> for Value {
     }
 }
 
+impl<T: Element> From<&[T]> for Value {
+    fn from(elements: &[T]) -> Value {
+        Array::from(elements).into()
+    }
+}
+
+impl<T: Element, const LEN: usize> From<[T; LEN]> for Value {
+    fn from(elements: [T; LEN]) -> Value {
+        Array::from(elements).into()
+    }
+}
+
 impl<'a, T: Element> FromValue<'a> for &'a Array<T> {
     fn from_value(value: &'a Value) -> Option<Self> {
         let Held::Array(array) = &value.0 else { return None };

@@ -229,6 +229,10 @@ pub(crate) fn derivative_of(path: &str) -> Option<Result<Arc<Module>>> {
 
 /// The IR of `callee`, which is built once.
 pub(crate) fn module_of(callee: Callee) -> Result<Arc<Module>> {
+    if usize::BITS != 64 {
+        return Err(overdub_ir::Error::new(overdub_ir::ErrorKind::Unsupported, "IR needs a 64-bit target")
+            .with_help("contexts without passes work here"));
+    }
     let instance = callee.instance()?;
     if let Some(module) = instance.module.get() {
         return Ok(module.clone());

@@ -1,25 +1,20 @@
 //! A closure that is traced again for each new structure of its arguments.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use overdub_ir::Result;
 
 use super::traced::{InMemory, structure_of};
 use super::tree::Parts;
 use super::{Outcome, Structure, Trace, Tracers, Tree};
-
-/// With more traces than this, it starts afresh. Their kernels stay in the cache of lazy arrays.
-const MOST_TRACES: usize = 256;
+use crate::cache::Cache;
 
 /// A function that keeps a [`Trace`] for each [`Structure`] that it has been called with.
 pub struct Cached<X, Y, F> {
     function: F,
-    traces: Mutex<Traces<X, Y>>,
+    traces: Cache<Structure, Arc<Trace<X, Y>>>,
 }
-
-type Traces<X, Y> = HashMap<Structure, Arc<Trace<X, Y>>>;
 
 /// `function`, traced once for each set of shapes, lengths of `Vec`s and [`Static`](super::Static) values.
 ///
@@ -32,7 +27,7 @@ type Traces<X, Y> = HashMap<Structure, Arc<Trace<X, Y>>>;
 /// # Ok::<(), overdub::Error>(())
 /// ```
 pub fn cached<X: Tracers, R: Outcome, F: Fn(X) -> R>(function: F) -> Cached<X, <R::Tree as Tree>::Traced, F> {
-    Cached { function, traces: Mutex::default() }
+    Cached { function, traces: Cache::default() }
 }
 
 impl<X: Tracers, Y: Tracers, R: Outcome<Tree: Tree<Traced = Y>>, F: Fn(X) -> R> Cached<X, Y, F> {
@@ -51,25 +46,15 @@ impl<X: Tracers, Y: Tracers, R: Outcome<Tree: Tree<Traced = Y>>, F: Fn(X) -> R> 
 
     #[track_caller]
     fn for_structure(&self, structure: &Structure) -> Result<Arc<Trace<X, Y>>> {
-        if let Some(known) = self.traces().get(structure) {
-            return Ok(known.clone());
+        if let Some(known) = self.traces.get(structure) {
+            return Ok(known);
         }
-        let (new, mut traces) = (Arc::new(Trace::new(structure.clone(), &self.function)?), self.traces());
-        if traces.len() >= MOST_TRACES {
-            traces.clear();
-        }
-        Ok(traces.entry(structure.clone()).or_insert(new).clone())
-    }
-}
-
-impl<X, Y, F> Cached<X, Y, F> {
-    fn traces(&self) -> MutexGuard<'_, Traces<X, Y>> {
-        self.traces.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(self.traces.keep(structure.clone(), Arc::new(Trace::new(structure.clone(), &self.function)?)))
     }
 }
 
 impl<X, Y, F> fmt::Debug for Cached<X, Y, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.traces().values()).finish()
+        f.debug_list().entries(self.traces.entries().values()).finish()
     }
 }

@@ -56,7 +56,7 @@ fn any_while<X: Tree, T: Tree<Traced = Traced<bool>>, Y: Tree<Traced = X::Traced
 ) -> X::Traced {
     let step = Step::new();
     let start = step.bind(&start);
-    let test = step.close(Kind::OpenLoop, &start.structure, test);
+    let test = step.close(Kind::Test, &start.structure, test);
     let body = step.close(Kind::OpenLoop, &start.structure, body);
     check_test(&step, &test.results);
     step.expect("the body gives", &body.results, "the loop starts with", &start.structure);

@@ -1,7 +1,8 @@
 //! A lazy expression as nodes of the open blocks.
 //!
 //! Each operation goes into the outermost block that has its operands, so a loop doesn't repeat what doesn't change.
-//! Nothing leaves a branch, and nothing that can fail leaves a loop that may make no pass.
+//! Nothing leaves a branch, and nothing that can fail leaves a loop that may make no pass. A call that has effects
+//! stays in the block where it was written.
 
 use std::sync::Arc;
 
@@ -182,7 +183,11 @@ fn operation(scopes: &mut [Scope], built: &mut Built, node: &Node, operands: &[V
         node.operation,
         Operation::Call(..) | Operation::Notation(..) | Operation::Scalar(ScalarOp::Div | ScalarOp::Rem)
     );
-    let floor = scopes.iter().rposition(|scope| scope.kind == Kind::Branch || scope.kind == Kind::OpenLoop && can_fail);
+    let holds_it = |kind: Kind| kind == Kind::Branch || matches!(kind, Kind::OpenLoop | Kind::Test) && can_fail;
+    let floor = match built.has_effects(&node.operation) {
+        true => Some(scopes.len() - 1),
+        false => scopes.iter().rposition(|scope| holds_it(scope.kind)),
+    };
     let levels =
         operands.iter().filter_map(|operand| if let Value::At(level, _) = operand { Some(*level) } else { None });
     let level = levels.fold(floor.unwrap_or(0), usize::max);
@@ -222,12 +227,20 @@ pub(super) unsafe fn lower(scopes: &mut [Scope], root: &Input) -> Result<NodeId>
             (Input::Node(node), _) => {
                 let known =
                     |(level, scope): (usize, &Scope)| Some(Value::At(level, scope.known.get(&&raw const **node)?.1));
-                let Some(value) = scopes.iter().enumerate().find_map(known) else {
-                    pending.push((input, true));
-                    pending.extend(node.inputs.iter().rev().map(|operand| (operand, false)));
-                    continue;
-                };
-                value
+                let outer = &scopes[..scopes.len() - 1];
+                let written = outer.iter().position(|scope| scope.calls.contains_key(&&raw const **node));
+                match (scopes.iter().enumerate().find_map(known), written) {
+                    (Some(value), _) => value,
+                    (None, Some(level)) if built.has_effects(&node.operation) => {
+                        // SAFETY: as the caller promises.
+                        Value::At(level, unsafe { lower(&mut scopes[..=level], input) }?)
+                    }
+                    (None, _) => {
+                        pending.push((input, true));
+                        pending.extend(node.inputs.iter().rev().map(|operand| (operand, false)));
+                        continue;
+                    }
+                }
             }
             _ => {
                 let error =

@@ -34,6 +34,7 @@ pub use self::derivatives::{
 };
 pub use self::mapping::{gather, map_arrays, scatter_add, vmap, vmap_over};
 pub use self::random::Generator;
+pub(crate) use self::scope::note_call;
 pub use self::scope::{constant, placeholder};
 pub use self::structure::Structure;
 pub(crate) use self::traced::InMemory;

@@ -2,7 +2,7 @@
 
 use overdub_ir::{Error, ErrorKind, Scalar};
 
-use super::scope::{Step, current_body};
+use super::scope::{Step, current_body, is_in_test};
 use super::tree::{Parts, Source};
 use super::{Traced, Tracers, Tree, constant};
 use crate::array::{Float, arange};
@@ -29,6 +29,8 @@ pub struct Generator {
     counter: Traced<u64>,
     /// The only body that may draw from it. In any other, each pass would get the same numbers.
     home: Option<u64>,
+    /// Whether the test of a loop was given it. A test can't hand its state on.
+    is_lent: bool,
 }
 
 #[overdub]
@@ -40,7 +42,7 @@ impl Generator {
     /// [`Random::new`] of a key that may be traced.
     #[track_caller]
     pub fn new(key: impl Tree<Traced = Traced<u64>>) -> Generator {
-        Generator { key: constant(key), counter: lazy(0_u64), home: current_body() }
+        Generator { key: constant(key), counter: lazy(0_u64), home: current_body(), is_lent: false }
     }
 
     /// [`Random::fold_in`]: a generator of its own for each `index`, such as that of a row under `vmap`.
@@ -49,15 +51,25 @@ impl Generator {
         Generator::new(broadcast(folded_key, (&self.key, &self.counter, constant(index))))
     }
 
+    fn fault_if_captured(&self) -> Option<Error> {
+        (self.home != current_body()).then(|| {
+            Error::new(
+                ErrorKind::Mismatch,
+                "this generator belongs outside the branch, loop or batch that draws from it",
+            )
+            .with_help("pass it in as an operand and return it, or make one with `fold_in`")
+        })
+    }
+
     /// The key, and the counter for each element of a draw.
     #[track_caller]
     fn advance(&mut self, shape: &[usize]) -> (Traced<u64>, Traced<u64>) {
-        if self.home != current_body() {
-            let error = Error::new(
-                ErrorKind::Mismatch,
-                "this generator belongs outside the branch, loop or batch that draws from it",
-            );
-            Step::new().fail(error.with_help("pass it in as an operand and return it, or make one with `fold_in`"));
+        if let Some(error) = self.fault_if_captured() {
+            Step::new().fail(error);
+        }
+        if self.is_lent {
+            let error = Error::new(ErrorKind::Mismatch, "the test of a loop can't draw, since it returns no generator");
+            Step::new().fail(error.with_help("draw in the body, and carry the number to the test"));
         }
         let count = shape.iter().fold(1_usize, |count, &len| count.saturating_mul(len));
         let first = self.counter.reshape([]);
@@ -112,6 +124,7 @@ impl Tree for Generator {
     type Traced = Generator;
 
     fn show<'a>(&'a self, parts: &mut Parts<'a>) {
+        parts.fault = parts.fault.take().or_else(|| self.fault_if_captured());
         show_state(self.key.clone(), self.counter.clone(), parts);
     }
 }
@@ -121,7 +134,7 @@ impl Tracers for Generator {
 
     fn read(source: &mut Source<'_>) -> Option<Generator> {
         let (key, counter) = <(Traced<u64>, Traced<u64>)>::read(source)?;
-        Some(Generator { key, counter, home: current_body() })
+        Some(Generator { key, counter, home: current_body(), is_lent: is_in_test() })
     }
 
     fn read_values(source: &mut Source<'_>) -> Option<Random> {

@@ -116,21 +116,6 @@ impl Routine {
                 Stage::Arrays { mut graph, writes, buffers } => {
                     let (plan, job) =
                         (Plan::new(&mut graph, &writes, false, &Schedule::new())?, Job { options, ..Job::new(&[]) });
-                    if std::env::var_os("DBG").is_some() {
-                        eprintln!("{plan}");
-                        for s in &plan.steps {
-                            if let overdub_arrays::plan::Step::Loops(l) = s {
-                                let t = std::time::Instant::now();
-                                let e = overdub_jit::Executable::compile(&l.kernel.module(), options)?;
-                                eprintln!(
-                                    "{:?} {} {:?}",
-                                    t.elapsed(),
-                                    e.module().entry().inst_count(),
-                                    e.loops().iter().map(|l| l.to_string()).collect::<Vec<_>>()
-                                );
-                            }
-                        }
-                    } //DBG
                     (Step::Plan(Prepared::new(&plan, &job, Vec::new(), Vec::new())?), buffers, Vec::new())
                 }
                 Stage::Copy(slot, place) => {

@@ -25,6 +25,8 @@ pub(super) enum Kind {
     Branch,
     /// A loop that may make no pass.
     OpenLoop,
+    /// The test of a `while` loop, which carries nothing on.
+    Test,
     /// A loop or a batch that makes at least one.
     Loop,
     Derivative,
@@ -36,6 +38,8 @@ pub(super) struct Scope {
     pub block: Block,
     /// The expressions that have nodes here. Holding one keeps its address from being used again.
     pub known: HashMap<*const Node, (Input, NodeId)>,
+    /// The calls of functions that were written here. One that has effects is made here too, wherever it is used.
+    pub calls: HashMap<*const Node, Input>,
     /// The nodes of the scope around it that its last inputs stand for.
     pub captures: Vec<(NodeId, NodeId)>,
     /// The last inputs of a trace.
@@ -61,6 +65,23 @@ fn with_innermost<R>(work: impl FnOnce(&mut Scope) -> R) -> R {
 /// The number of the innermost scope whose code may run another count of times than that around it.
 pub(super) fn current_body() -> Option<u64> {
     SCOPES.with_borrow(|scopes| scopes.iter().rfind(|scope| scope.kind != Kind::Derivative).map(|scope| scope.number))
+}
+
+/// Whether the innermost scope is the test of a loop.
+pub(super) fn is_in_test() -> bool {
+    SCOPES.with_borrow(|scopes| scopes.last().is_some_and(|scope| scope.kind == Kind::Test))
+}
+
+/// Notes where `call` is written, if that is in a trace.
+#[inline]
+pub(crate) fn note_call(call: &Input) {
+    let _ = SCOPES.try_with(|scopes| {
+        if let (Input::Node(node), Ok(mut scopes)) = (call, scopes.try_borrow_mut())
+            && let Some(scope) = scopes.last_mut()
+        {
+            scope.calls.insert(&raw const **node, call.clone());
+        }
+    });
 }
 
 /// The function that stands for the elements of a tracer. It fails, which is how evaluating one does.
@@ -141,9 +162,9 @@ impl Drop for Depth {
 
 fn open(kind: Kind) {
     static NUMBERS: AtomicU64 = AtomicU64::new(0);
-    let (block, known, captures, constants) = Default::default();
+    let (block, known, calls, captures, constants) = Default::default();
     let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
-    let scope = Scope { kind, number, block, known, captures, constants, watched: None, error: None };
+    let scope = Scope { kind, number, block, known, calls, captures, constants, watched: None, error: None };
     SCOPES.with_borrow_mut(|scopes| scopes.push(scope));
 }
 
@@ -184,6 +205,7 @@ impl Step {
 
     fn bind_parts(&self, parts: &Parts<'_>) -> Bound {
         let arrays: Vec<_> = parts.arrays.iter().map(|(input, element)| (input.clone(), element.ty)).collect();
+        parts.fault.iter().for_each(|error| self.fail(error.clone()));
         // SAFETY: the parts borrow their arrays.
         let nodes = unsafe { self.nodes(&arrays) };
         let types = with_innermost(|scope| scope.block.types(&nodes));

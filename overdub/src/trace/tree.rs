@@ -91,6 +91,8 @@ pub(crate) struct Element {
 pub struct Parts<'a> {
     pub(crate) tokens: Vec<Token>,
     pub(crate) arrays: Vec<(Input, Element)>,
+    /// Why the tree may not be passed here.
+    pub(super) fault: Option<overdub_ir::Error>,
     borrow: PhantomData<&'a ()>,
 }
 

@@ -7,7 +7,7 @@ use overdub_ir::Result;
 use super::diagram::{Diagram, MOST_NODES, State, Step, Vertex};
 use super::{View, sealed};
 use crate::CallKind;
-use crate::contexts::{Traced, Tracer};
+use crate::contexts::{TracedCall, Tracer};
 
 impl sealed::Sealed for Tracer {}
 
@@ -24,7 +24,7 @@ impl Tracer {
     }
 }
 
-fn diagram(all: &[Traced], most_nodes: usize) -> Diagram {
+fn diagram(all: &[TracedCall], most_nodes: usize) -> Diagram {
     let calls = &all[..all.len().min(most_nodes)];
     let (mut nodes, mut steps) = (Vec::<Vertex>::new(), Vec::new());
     let (mut open, mut by_text) = (Vec::<usize>::new(), BTreeMap::<String, Vec<usize>>::new());
@@ -61,7 +61,7 @@ fn diagram(all: &[Traced], most_nodes: usize) -> Diagram {
 }
 
 /// The call, with an operator as its sign.
-fn written(call: &Traced) -> String {
+fn written(call: &TracedCall) -> String {
     const NAMES: &str = "add sub mul div rem bitand bitor bitxor shl shr eq ne lt le gt ge";
     const SIGNS: &str = "+ - * / % & | ^ << >> == != < <= > >=";
     let sign = NAMES.split(' ').zip(SIGNS.split(' ')).find(|(name, _)| *name == call.name);

@@ -301,6 +301,8 @@ impl Graph<'_> {
                 }
                 results.iter().for_each(|&result| self.edge(gate, self.point((id, result), false)));
                 if let (Flow::Unknown, Callee::Host(host)) = (flow, callee) {
+                    // Its integers may be the bits of floats.
+                    results.iter().for_each(|&result| self.edge(gate, self.point((id, result), true)));
                     self.edge(world.filter(|_| host.effects().contains(Effects::READ)), gate);
                     self.edge(gate.filter(|_| may_write_world(host)), world);
                 }

@@ -9,7 +9,7 @@ use overdub_ir::{
 
 use super::activity::Activity;
 use super::calls::{Calls, Marker};
-use super::rules::{Input, has_slope, scaled};
+use super::rules::{Input, has_slope, scaled, zero_with};
 use super::widen::{Shadows, Widening};
 use super::{Rules, chosen_places, own, prepare, tidy};
 use crate::Param;
@@ -156,12 +156,20 @@ impl Tangents<'_> {
         if op == ScalarOp::Select {
             return read(Input::Operand(0)).select(self.get(copier, operands[1]), self.get(copier, operands[2])).id();
         }
-        // A factor that isn't finite makes the product itself useless, so its tangent doesn't matter.
-        let keeps_zero = !matches!(op, ScalarOp::Mul | ScalarOp::MulAdd);
-        let terms =
-            operands.iter().enumerate().filter(|&(place, _)| has_slope(op, place)).filter_map(|(place, &operand)| {
-                Some(scaled(op, &read, place, ir.value(self.known(operand)?), keeps_zero))
-            });
+        let term = |(place, &operand): (usize, &Value)| {
+            let term = scaled(op, &read, place, ir.value(self.known(operand)?), true);
+            if !matches!(op, ScalarOp::Mul | ScalarOp::MulAdd) || place == 2 {
+                return Some(term);
+            }
+            // A factor that is zero to first order makes the product so, whatever the other's tangent.
+            let factor = read(Input::Operand(1 - place));
+            if ir.constant(factor.id()).is_some_and(|factor| factor != 0.0) {
+                return Some(term);
+            }
+            let size = self.known(operands[1 - place]).map_or(factor, |slope| factor.abs() + ir.value(slope).abs());
+            Some(zero_with(size, term))
+        };
+        let terms = operands.iter().enumerate().filter(|&(place, _)| has_slope(op, place)).filter_map(term);
         terms.reduce(|sum, term| sum + term).unwrap_or_else(|| read(Input::Result).like(0.0)).id()
     }
 }

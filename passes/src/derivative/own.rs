@@ -25,9 +25,11 @@ pub struct Rules(Option<Arc<Find>>);
 
 impl Rules {
     /// What the name of a function starts with if it has a rule. [`Inline`](crate::Inline) keeps the calls of those.
+    #[doc(hidden)]
     pub const PREFIX: &str = "ruled ";
 
     /// `find` is given the name of each host function, and of each other that has the [prefix](Self::PREFIX), without it.
+    #[doc(hidden)]
     pub fn new(find: impl Fn(&str) -> Option<Result<Module>> + Send + Sync + 'static) -> Rules {
         Rules(Some(Arc::new(find)))
     }
@@ -100,7 +102,11 @@ pub(super) fn write_out(
                 && !found.contains_key(callee)
                 && let Some((name, rule)) = rules.of(&module, callee)
             {
-                let is_constant = rule.as_ref().is_ok_and(|rule| rule.entry().signature().results.is_empty());
+                // Floats that it overwrites would keep the derivatives of the old ones.
+                let may_write =
+                    |ty: &Type| matches!(ty, Type::View(_, Access::Mutable) | Type::Buffer(_)) && holds_floats(ty);
+                let is_constant = rule.as_ref().is_ok_and(|rule| rule.entry().signature().results.is_empty())
+                    && !callee.signature().params.iter().any(may_write);
                 if is_constant { &mut calls.blocked } else { &mut calls.ruled }.insert(callee.clone());
                 found.insert(callee.clone(), (name, rule));
             }

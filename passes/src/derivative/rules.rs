@@ -117,6 +117,6 @@ pub(super) fn scaled<'ir>(
 
 /// `product`, or zero if it is NaN and its `factor` is zero. Testing the factor alone would hide the product from the
 /// next derivative.
-fn zero_with<'ir>(factor: Expr<'ir>, product: Expr<'ir>) -> Expr<'ir> {
+pub(super) fn zero_with<'ir>(factor: Expr<'ir>, product: Expr<'ir>) -> Expr<'ir> {
     (product.ne(product) & factor.eq(0.0)).select(product.like(0.0), product)
 }

@@ -34,7 +34,8 @@ impl Pass for Fuse {
     }
 
     fn run(&self, module: &Module) -> Result<Module> {
-        fuse(run_all(module, &[&Inline, &Fold, &Hoist, &CommonSubexpressions, &Fold, &CommonSubexpressions])?, false)
+        let module = run_all(module, &[&Inline, &Fold, &Hoist, &CommonSubexpressions, &Fold])?;
+        fuse(run_all(&module, &[&RemoveBuffers, &CommonSubexpressions])?, false)
     }
 }
 

@@ -192,8 +192,15 @@ impl<'a, 'device> Control<'a, 'device> {
                 let handle = self.pair(buffer);
                 let mut words = self.node(handle)?.ok_or(Fault::Dropped)?;
                 words[Node::Generation as usize] += 1;
-                self.write(handle[0], &words)?;
-                self.free.push((handle[0], words));
+                // A block of the heap goes back there, or a loop on the host would use the heap up.
+                if let Some(list) = self.session.free_list(words[Node::Data as usize], words[Node::Bytes as usize]) {
+                    words.extend(self.read(list, 1)?);
+                    self.write(handle[0], &words)?;
+                    self.write(list, &[handle[0]])?;
+                } else {
+                    self.write(handle[0], &words)?;
+                    self.free.push((handle[0], words));
+                }
                 Vec::new()
             }
             ref op => unreachable!("`{}` has a kernel", op.name()),

@@ -32,6 +32,18 @@ pub struct Device {
     modules: Arc<Mutex<Vec<Arc<Loaded>>>>,
     /// Only this stream has used it, so later work needs no wait.
     spare: Arc<Mutex<Vec<Memory>>>,
+    _drain: Arc<Drain>,
+}
+
+/// Waits for a stream before it goes. cudarc stops ordering work when only the default stream is left.
+struct Drain(Arc<CudaStream>);
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        if !self.0.cu_stream().is_null() {
+            self.0.context().record_err(self.0.synchronize());
+        }
+    }
 }
 
 /// PTX that the driver has compiled.
@@ -46,7 +58,7 @@ unsafe impl Send for Loaded {}
 // SAFETY: the same.
 unsafe impl Sync for Loaded {}
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -91,13 +103,14 @@ impl Device {
     pub fn from_stream(stream: Arc<CudaStream>) -> Result<Device> {
         let count = stream.context().attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         let (multiprocessors, (modules, spare)) = (count.map_err(driver_error)?.max(1) as u64, Default::default());
-        Ok(Device { stream, multiprocessors, heap_bytes: 256 << 20, log_words: 1 << 20, modules, spare })
+        let drain = Arc::new(Drain(stream.clone()));
+        Ok(Device { stream, multiprocessors, heap_bytes: 256 << 20, log_words: 1 << 20, modules, spare, _drain: drain })
     }
 
     /// The same GPU with a new stream, whose work can overlap this one's. Arrays may pass between the two.
     pub fn new_stream(&self) -> Result<Device> {
         let stream = self.stream.context().new_stream().map_err(driver_error)?;
-        Ok(Device { stream, spare: Arc::default(), ..self.clone() })
+        Ok(Device { _drain: Arc::new(Drain(stream.clone())), stream, spare: Arc::default(), ..self.clone() })
     }
 
     /// Sets the memory for `Vec`s that kernels make or grow, and for their recursion. The default is 256 MiB for each.

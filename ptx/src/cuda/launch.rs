@@ -58,6 +58,12 @@ impl Session<'_> {
         (self.device.heap_bytes / HEAP_PER_THREAD / u64::from(BLOCK)).clamp(1, (1 << THREAD_BITS) / u64::from(BLOCK))
     }
 
+    /// The address of the first thread's list for a block of `bytes` at `data`, if that is in the heap.
+    pub(super) fn free_list(&self, data: u64, bytes: u64) -> Option<u64> {
+        let [lists, _, end] = self.rooms.heap?;
+        (lists..end).contains(&data).then(|| lists + 8 * u64::from(bytes.ilog2()))
+    }
+
     /// About `wanted` threads, or as many as are worth having. All but a single one come in whole warps.
     pub fn size(&self, kernel: &Kernel, wanted: u64) -> Size {
         let block = if wanted == 1 { 1 } else { wanted.min(BLOCK.into()).next_multiple_of(WARP.into()) };

@@ -1,9 +1,11 @@
 //! The device memory of one call, and copies to and from it.
 
+use std::sync::{Arc, Mutex};
+
 use cudarc::driver::{DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop, sys};
 use overdub_ir::{Array, Error, ErrorKind, Fault, Result, Scalar, Type};
 
-use super::device::{Device, Memory, driver_error};
+use super::device::{Device, Memory, driver_error, lock};
 use super::launch::Rooms;
 
 /// One call's use of a device. It holds what it has borrowed and allocated until it ends.
@@ -19,6 +21,17 @@ pub struct Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
+        let context = self.device.stream.context();
+        if context.is_managing_stream_synchronization() {
+            // An array has one event for all its readers, so each record must come after the one that it replaces.
+            static TURN: Mutex<()> = Mutex::new(());
+            let _turn = lock(&TURN);
+            self.borrows.retain(|borrow| {
+                let SyncOnDrop::Record(Some((event, stream))) = borrow else { return true };
+                context.record_err(stream.wait(event));
+                false
+            });
+        }
         self.device.recycle(std::mem::take(&mut self.blocks));
     }
 }
@@ -33,24 +46,36 @@ impl<'a> Session<'a> {
         Ok(Session { device, borrows: Vec::new(), blocks: Vec::new(), rooms: Rooms::default(), log: Vec::new() })
     }
 
-    fn check_context<T>(&self, array: &impl DeviceSlice<T>) -> Result<()> {
-        if array.stream().context().cu_ctx() == self.device.stream.context().cu_ctx() {
-            return Ok(());
+    /// Checks that this stream can reach the array, and orders their work where cudarc doesn't.
+    fn admit<T>(&mut self, array: &impl DeviceSlice<T>) -> Result<()> {
+        let device: &'a Device = self.device;
+        let (own, theirs) = (device.stream.context(), array.stream().context());
+        if own.cu_ctx() != theirs.cu_ctx() {
+            let error = Error::new(ErrorKind::Mismatch, "this array is on another GPU, or in another CUDA context");
+            return Err(error.with_help("copy it over with `to_host` and `DeviceArray::new`"));
         }
-        let error = Error::new(ErrorKind::Mismatch, "this array is on another GPU, or in another CUDA context");
-        Err(error.with_help("copy it over with `to_host` and `DeviceArray::new`"))
+        // Each of cudarc's handles to a context tracks only the streams that it made.
+        let is_ordered = match own.is_in_multi_stream_mode() || theirs.is_in_multi_stream_mode() {
+            true => Arc::ptr_eq(own, theirs),
+            false => device.stream.cu_stream() == array.stream().cu_stream(),
+        };
+        if !is_ordered {
+            own.synchronize().map_err(driver_error)?;
+            self.borrows.push(SyncOnDrop::sync_stream(&device.stream));
+        }
+        Ok(())
     }
 
     /// The address of an array that is read. Later work waits for its writer, on whatever stream.
     pub fn borrow<T>(&mut self, array: &'a impl DevicePtr<T>) -> Result<u64> {
-        self.check_context(array)?;
+        self.admit(array)?;
         let (address, borrow) = array.device_ptr(&self.device.stream);
         self.borrows.push(borrow);
         Ok(address)
     }
 
     pub fn borrow_mut<T>(&mut self, array: &'a mut impl DevicePtrMut<T>) -> Result<u64> {
-        self.check_context(array)?;
+        self.admit(array)?;
         let (address, borrow) = array.device_ptr_mut(&self.device.stream);
         self.borrows.push(borrow);
         Ok(address)

@@ -14,11 +14,15 @@ struct Scratch(PathBuf);
 
 impl Scratch {
     fn new(name: &str, source: &str) -> Scratch {
+        Scratch::with(name, source, "2024", "overdub")
+    }
+
+    fn with(name: &str, source: &str, edition: &str, dependency: &str) -> Scratch {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scratch").join(name);
         let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let manifest = format!(
-            "workspace = {{}}\npackage = {{ name = '{name}', edition = '2024' }}\nprofile.dev.debug = false\n\
-            dependencies.overdub = {{ path = {:?}, default-features = false }}",
+            "workspace = {{}}\npackage = {{ name = '{name}', edition = '{edition}' }}\nprofile.dev.debug = false\n\
+            dependencies.{dependency} = {{ package = 'overdub', path = {:?}, default-features = false }}",
             project.join("overdub"),
         );
         fs::create_dir_all(folder.join("src")).unwrap();
@@ -57,6 +61,16 @@ fn contexts_build_without_cranelift_and_a_flag_compiles_them_out() {
     let output = Command::new(scratch.program()).output().unwrap();
     assert_eq!(output.stdout, b"4\n");
     assert!(String::from_utf8_lossy(&output.stderr).contains("built with `--cfg overdub_off`"));
+}
+
+#[test]
+fn the_dependency_may_have_another_name_and_the_crate_an_earlier_edition() {
+    // A module of the old name must keep it.
+    let module = "mod own { pub mod overdub { pub const N: u8 = 1; } } #[overdub] fn _n() -> u8 { own::overdub::N }";
+    let source = include_str!("../programs/installed.rs").replace("overdub::", "re_named::") + module;
+    let scratch = Scratch::with("renamed", &source, "2021", "re-named");
+    assert_eq!(scratch.cargo("run")[0], "done\n");
+    scratch.cargo("check");
 }
 
 #[test]

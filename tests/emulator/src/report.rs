@@ -28,6 +28,10 @@ pub struct Counters {
     pub shared_accesses: u64,
     /// Shuffles.
     pub shuffles: u64,
+    /// Times that the host waited for a stream or a context.
+    pub host_waits: u64,
+    /// Times that a stream was made to wait for an event.
+    pub stream_waits: u64,
 }
 
 thread_local! {

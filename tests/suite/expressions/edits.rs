@@ -194,7 +194,7 @@ fn nothing_recurses_on_depth() {
         assert_eq!((deep.depth(), &parse(&deep.to_string())), (DEPTH + 2, &deep));
         assert_eq!(deep.with_sharing().simplified().unwrap().size(), deep.size());
         let (mut value, mut slope) = ([0.0], [0.0]);
-        Workspace::new().gradient(&deep, &[[4.0]], By::Features, &mut value, &mut slope).unwrap();
+        Workspace::new().value_and_grad_into(&deep, &[[4.0]], By::Variables, &mut value, &mut slope).unwrap();
         assert_eq!((value, slope), ([DEPTH as f64 + 8.0], [2.0]));
         assert_eq!(deep.program().unwrap().module().entry().inst_count(), deep.size() - 1);
     };

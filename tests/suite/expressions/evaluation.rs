@@ -16,7 +16,7 @@ fn assert_all_agree<T: Float>(workspaces: &mut [Workspace], expression: &Express
     let expected = interpreted(expression, features);
     for workspace in workspaces {
         let mut values = vec![T::default(); expected.len()];
-        assert!(workspace.evaluate(expression, features, &mut values).unwrap().is_complete());
+        assert!(workspace.eval_into(expression, features, &mut values).unwrap().is_complete());
         let wrong = bits(&values).into_iter().zip(&expected).enumerate().find(|(_, (own, expected))| own != *expected);
         assert_eq!(wrong, None, "{expression} in {workspace:?}");
     }
@@ -105,7 +105,7 @@ fn rows_that_vector_code_leaves_are_done_wherever_they_are() {
         (0..3000).filter(|&row| is_huge(row)).for_each(|row| expected[row] = huge);
         for workspace in &mut workspaces {
             let mut values = vec![0.0; 3000];
-            workspace.evaluate(&expression, &[&x], &mut values).unwrap();
+            workspace.eval_into(&expression, &[&x], &mut values).unwrap();
             assert!(values == expected, "{workspace:?}");
         }
     }
@@ -127,7 +127,7 @@ fn no_evaluator_touches_memory_beside_its_rows() {
             for mut workspace in workspaces() {
                 output.fill(f32::NAN);
                 workspace
-                    .evaluate(&Language::with_variables(["x"]).unwrap().parse(text).unwrap(), &[input], output)
+                    .eval_into(&Language::with_variables(["x"]).unwrap().parse(text).unwrap(), &[input], output)
                     .unwrap();
                 assert!(output.iter().zip(input).all(|(&value, &x)| value == function(x)), "{text} on {rows} rows");
             }
@@ -141,7 +141,7 @@ fn many_live_values_fit_a_small_stack() {
         let terms = format!("{}x{}", "x * y + (".repeat(3000), ")".repeat(3000));
         for mut workspace in workspaces() {
             let mut values = [0.0; 70];
-            workspace.evaluate(&parse(&terms), &[[2.0; 70], [3.0; 70]], &mut values).unwrap();
+            workspace.eval_into(&parse(&terms), &[[2.0; 70], [3.0; 70]], &mut values).unwrap();
             assert_eq!(values, [18_002.0; 70]);
         }
     };
@@ -156,7 +156,7 @@ fn rows_follow_ieee_unless_early_exit_is_on() {
     (long[4321], long[4400]) = (0.0, 0.0);
     for workspace in workspaces() {
         let (mut workspace, mut values) = (workspace, [0.0; 3]);
-        assert!(workspace.evaluate(&parse("x * x"), &[[3.0, 1e200, -2.0]], &mut values).unwrap().is_complete());
+        assert!(workspace.eval_into(&parse("x * x"), &[[3.0, 1e200, -2.0]], &mut values).unwrap().is_complete());
         assert_eq!(values, [9.0, f64::INFINITY, 4.0]);
         let mut workspace = workspace.early_exit(true);
         for (text, x, stop) in [
@@ -170,7 +170,7 @@ fn rows_follow_ieee_unless_early_exit_is_on() {
             ("1 / x", &[], None),
         ] {
             let mut values = vec![-7.0; x.len()];
-            let outcome = workspace.evaluate(&parse(text), &[x], &mut values).unwrap();
+            let outcome = workspace.eval_into(&parse(text), &[x], &mut values).unwrap();
             assert_eq!(outcome, stop.map_or(Outcome::Complete, |row| Outcome::Incomplete { row }), "{text}");
             let done = stop.unwrap_or(x.len());
             assert_eq!(values[..done], parse(text).eval(&[x]).unwrap()[..done]);
@@ -184,13 +184,13 @@ fn the_compiler_takes_over_when_it_pays_and_new_constants_reuse_its_code() {
     let (mut expression, x) = (parse("(x * 3 + 1) * (x - 5) / 7"), vec![1.0; 200_000]);
     let mut values = x.clone();
     let [mut reused, mut long] = [(); 2].map(|()| Workspace::new().vectors(Vectors::widest()));
-    reused.evaluate(&expression, &[&x[..100]], &mut values[..100]).unwrap();
+    reused.eval_into(&expression, &[&x[..100]], &mut values[..100]).unwrap();
     assert_eq!((reused.statistics().compilations, reused.statistics().planned_rows), (0, 100));
-    long.evaluate(&expression, &[&x], &mut values).unwrap();
+    long.eval_into(&expression, &[&x], &mut values).unwrap();
     assert_eq!(long.statistics().compiled_rows, if has_compiler() { 200_000 } else { 0 });
     for factor in (0..300).map(f64::from) {
         expression.set_constants(&[factor, 1.0, 0.0, 2.0]).unwrap();
-        reused.evaluate(&expression, &[&x[..100]], &mut values[..100]).unwrap();
+        reused.eval_into(&expression, &[&x[..100]], &mut values[..100]).unwrap();
         assert_eq!(values[..100], [(factor + 1.0) / 2.0; 100]);
     }
     assert_eq!(reused.statistics().compilations, u64::from(has_compiler()));
@@ -208,9 +208,9 @@ fn a_reused_workspace_allocates_nothing() {
     for mut workspace in workspaces() {
         let mut run = || {
             for (tree, constants) in trees.iter().zip(&mut constants) {
-                workspace.evaluate(tree, &features, &mut values).unwrap();
-                workspace.gradient(tree, &features, By::Features, &mut values, &mut slopes).unwrap();
-                workspace.loss_gradient(tree, &loss, constants).unwrap();
+                workspace.eval_into(tree, &features, &mut values).unwrap();
+                workspace.value_and_grad_into(tree, &features, By::Variables, &mut values, &mut slopes).unwrap();
+                workspace.loss_and_grad(tree, &loss, constants).unwrap();
             }
         };
         run();
@@ -218,8 +218,8 @@ fn a_reused_workspace_allocates_nothing() {
     }
     // Nor does a tree that it has never seen.
     let (mut workspace, fresh) = (Workspace::new(), xyz().parse("x / 3 + exp(y)").unwrap());
-    trees.iter().for_each(|tree| _ = workspace.evaluate(tree, &features, &mut values).unwrap());
-    assert_eq!(allocations::during(|| _ = workspace.evaluate(&fresh, &features, &mut values).unwrap()), 0);
+    trees.iter().for_each(|tree| _ = workspace.eval_into(tree, &features, &mut values).unwrap());
+    assert_eq!(allocations::during(|| _ = workspace.eval_into(&fresh, &features, &mut values).unwrap()), 0);
 }
 
 #[cfg(target_os = "linux")]
@@ -244,7 +244,9 @@ fn wrong_features_are_refused() {
     assert_eq!(error.message(), "the expression has 2 variables, but 1 features were given");
     let error = expression.eval(&[vec![1.0, 2.0], vec![1.0]]).unwrap_err();
     assert_eq!(error.message(), "`y` has 1 rows, but there are 2 values to compute");
-    assert!(Workspace::new().gradient(&expression, &[[1.0]; 2], By::Features, &mut [0.0], &mut [0.0]).is_err());
+    assert!(
+        Workspace::new().value_and_grad_into(&expression, &[[1.0]; 2], By::Variables, &mut [0.0], &mut [0.0]).is_err()
+    );
 }
 
 fn outside(x: f64) -> f64 {
@@ -292,7 +294,7 @@ fn annotated_functions_of_any_arity_are_operators() {
     assert_eq!(expression.value(&[-2.0, 2.0, 5.0]).unwrap(), 1.0 + 2.0 * 1.618 - 5.0 + 2.0);
     assert_all_agree(&mut workspaces, &expression, &random_features(200, &mut Rng::with_seed(5)));
     for workspace in &mut workspaces {
-        let error = workspace.evaluate(&expression, &[[1.0, 200.0]; 3], &mut [0.0; 2]).unwrap_err();
+        let error = workspace.eval_into(&expression, &[[1.0, 200.0]; 3], &mut [0.0; 2]).unwrap_err();
         assert_eq!((error.kind(), error.message()), (ErrorKind::Failed, "too great"));
     }
 

@@ -21,7 +21,9 @@ fn the_feynman_formulas_match_in_value_and_gradient() {
         let (point, expected) = (numbers(point), numbers(value)[0]);
         for workspace in &mut workspaces {
             let (mut value, mut slopes) = ([0.0], point.clone());
-            workspace.gradient(&expression, point.as_chunks::<1>().0, By::Features, &mut value, &mut slopes).unwrap();
+            workspace
+                .value_and_grad_into(&expression, point.as_chunks::<1>().0, By::Variables, &mut value, &mut slopes)
+                .unwrap();
             assert!((value[0] - expected).abs() <= 1e-12 * expected.abs(), "{name}: {value:?}");
             for ((slope, true_slope), x) in slopes.iter().zip(numbers(gradient)).zip(&point) {
                 let scale = (true_slope * x).abs().max(expected.abs());
@@ -63,14 +65,19 @@ fn slopes_at_awkward_points_are_not_nan() {
         ("5*x^0 + 3*x^1 + 2*x^2", 0.0, 3.0),
         ("x^2 + x^3", -2.0, 8.0),
         ("max(1, sqrt(x))", 0.0, 0.0),
+        ("max(1, sqrt(x)^2)", -1.0, 0.0),
+        ("min(1, square(exp(x)))", 1000.0, 0.0),
         ("s = x * x; s * s + s", 2.0, 36.0),
         ("floor(x) + sign(x)", 0.0, 0.0),
         ("x", 5.0, 1.0),
     ] {
         assert_eq!(parse(text).value_and_grad(&[x]).unwrap().1, [slope], "{text}");
     }
+    let clipped = xyz::<f64>().with_operator(blend_operator()).unwrap().parse("min(1, blend(x, y, z))").unwrap();
+    assert_eq!(clipped.value_and_grad(&[1.0, f64::INFINITY, 1.0]).unwrap(), (1.0, vec![0.0; 3]));
     let mut stops = Workspace::new().early_exit(true);
-    let outcome = stops.gradient(&parse("sqrt(x)"), &[[4.0, 0.0]], By::Features, &mut [0.0; 2], &mut [0.0; 2]);
+    let outcome =
+        stops.value_and_grad_into(&parse("sqrt(x)"), &[[4.0, 0.0]], By::Variables, &mut [0.0; 2], &mut [0.0; 2]);
     assert_eq!(outcome.unwrap(), Outcome::Incomplete { row: 1 });
 }
 
@@ -81,7 +88,9 @@ fn slopes_by_constants_are_in_depth_first_order_and_reach_into_folded_subtrees()
     expression.replace(zero, &donor, donor.root()).unwrap();
     for mut workspace in workspaces() {
         let (mut values, mut slopes) = ([0.0; 2], [0.0; 8]);
-        workspace.gradient(&expression, &[[1.0, 2.0], [3.0, 4.0]], By::Constants, &mut values, &mut slopes).unwrap();
+        workspace
+            .value_and_grad_into(&expression, &[[1.0, 2.0], [3.0, 4.0]], By::Constants, &mut values, &mut slopes)
+            .unwrap();
         assert_eq!((values, slopes), ([105.0, 103.0], [1.0, 2.0, 1.0, 2.0, 22.0, 22.0, -3.0, -4.0]));
     }
 }
@@ -103,7 +112,7 @@ fn a_loss_is_the_mean_of_its_terms_and_its_slopes_match_differences() {
         for (loss, weights) in [(loss.clone(), &vec![1.0; 1111]), (loss.weighted(&weights).unwrap(), &weights)] {
             let sum: f64 = (0..1111).map(|row| weights[row] * term(predictions[row], targets[row])).sum();
             let mut slopes = expression.constants();
-            let value = Workspace::new().loss_gradient(&expression, &loss, &mut slopes).unwrap();
+            let value = Workspace::new().loss_and_grad(&expression, &loss, &mut slopes).unwrap();
             assert_close(value, sum / weights.iter().sum::<f64>(), format_args!("{loss:?}"));
             let with_constants = |constants: &[f64]| {
                 let mut moved = expression.clone();
@@ -133,8 +142,8 @@ fn gradients_and_losses_have_the_same_bits_in_every_evaluator() {
     for tree in population(15, &mut random) {
         let results = workspaces.iter_mut().map(|workspace| {
             let (mut values, mut slopes, mut by_constants) = (vec![0.0; 1200], vec![0.0; 3600], tree.constants());
-            workspace.gradient(&tree, &features, By::Features, &mut values, &mut slopes).unwrap();
-            let mean = workspace.loss_gradient(&tree, &loss, &mut by_constants).unwrap();
+            workspace.value_and_grad_into(&tree, &features, By::Variables, &mut values, &mut slopes).unwrap();
+            let mean = workspace.loss_and_grad(&tree, &loss, &mut by_constants).unwrap();
             assert_eq!(bits(&[mean]), bits(&[workspace.loss(&tree, &loss).unwrap()]));
             bits(&[values, slopes, by_constants, vec![mean]].concat())
         });

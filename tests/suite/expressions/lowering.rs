@@ -17,7 +17,7 @@ fn passes_and_the_compiler_take_the_program() {
     assert_eq!(program.cast::<fn(f64, f64, f64) -> f64>().jit().unwrap().call(0.75, 1.5, 9.0).unwrap(), value);
     let fixed = program.apply(Specialise::new().value("y", 1.5)).unwrap();
     assert_eq!(fixed.cast::<fn(f64, f64) -> f64>().jit().unwrap().call(0.75, 9.0).unwrap(), value);
-    let gradient = program.apply(Reverse::gradient(["y"])).unwrap().cast::<fn(f64, f64, f64) -> (f64, f64)>();
+    let gradient = program.apply(Reverse::grad(["y"])).unwrap().cast::<fn(f64, f64, f64) -> (f64, f64)>();
     let (_, slope) = gradient.interpret().unwrap().call(0.75, 1.5, 9.0).unwrap();
     assert!((slope - slopes[1]).abs() < 1e-14 && (slope - 6.75).abs() < 1e-14);
 }

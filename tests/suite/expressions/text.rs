@@ -37,7 +37,7 @@ fn a_sum_of_700_variables_works() {
     let point: Vec<f64> = (1..=700).map(f64::from).collect();
     for mut workspace in super::workspaces() {
         let mut value = [0.0];
-        workspace.evaluate(&sum, point.as_chunks::<1>().0, &mut value).unwrap();
+        workspace.eval_into(&sum, point.as_chunks::<1>().0, &mut value).unwrap();
         assert_eq!(value, [245_350.0]);
     }
     assert_eq!(sum.value_and_grad(&point).unwrap(), (245_350.0, vec![1.0; 700]));
@@ -56,6 +56,7 @@ fn text_has_only_the_brackets_that_it_needs() {
         assert_eq!(parse(text).to_string(), text);
     }
     assert_eq!(format!("{:.3}", parse("pi * x + 12345.6 - 0.00123456")), "3.14 * x + 12300 - 0.00123");
+    assert_eq!(format!("{:.3}", parse("1.797e308 + inf")), "1.797e308 + inf");
 }
 
 #[test]

@@ -52,10 +52,8 @@ fn the_rows_of_index_notation_hold() {
     tensor!(o[ix[i]] += v[i]).on(device()).eval().unwrap();
     let ix = [2, 0, 2, 2, 3];
     let error = tensor!(o[ix[i]] += v[i]).on(device()).eval().unwrap_err();
-    assert_eq!(
-        (error.message(), error.location().unwrap().line()),
-        ("a value of `ix[i]` is not an index of axis 0 of `o`", line!() - 1)
-    );
+    assert_eq!(error.location().unwrap().line(), line!() - 1);
+    assert_eq!(error.message(), "a value of `ix[i]` is not an index of axis 0 of `o`");
     assert_eq!(o.to_host().unwrap(), [10010, 0, 1101]);
 }
 
@@ -202,10 +200,8 @@ fn sliced_io_keeps_the_order_of_the_elements() {
 fn an_array_on_the_device_is_never_read_by_the_cpu() {
     let x = DeviceArray::new(device(), &[1.0, 4.0]).unwrap();
     let error = (&x + 1.0).eval().unwrap_err();
-    assert_eq!(
-        (error.message(), error.location().unwrap().line()),
-        ("an array of this evaluation is on the GPU", line!() - 1)
-    );
+    assert_eq!(error.location().unwrap().line(), line!() - 1);
+    assert_eq!(error.message(), "an array of this evaluation is on the GPU");
     let (roots, is_large) = together((x.sqrt(), x.greater(&[2.0, 3.0]))).on(device()).eval_on_device().unwrap();
     assert!(roots.to_host().unwrap() == [1.0, 2.0] && is_large.to_host().unwrap() == [false, true]);
     assert_eq!(x.lazy().on(device()).value().unwrap_err().message(), "an array of shape [2] is not one value");

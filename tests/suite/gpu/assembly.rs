@@ -76,6 +76,15 @@ fn sizes_past_32_bits_get_wider_indices() {
 }
 
 #[test]
+fn the_blocks_of_a_sum_past_32_bits_get_wider_indices() {
+    let is_narrow = |len: usize| {
+        let text = (overdub::array::arange::<f64>(len) + 1.0).sqrt().sum().ptx().unwrap().to_string();
+        text.split(".entry").nth(1).unwrap().contains(".param .u32")
+    };
+    assert_eq!([1 << 20, 1 << 33].map(is_narrow), [true, false]);
+}
+
+#[test]
 fn odd_names_and_text_still_assemble() {
     let text = "fn @\"1 größe\"(%0: u8) -> (u8) {\n%1 = data u8 (1, 2)\n%2 = cast u64 %0\n%3 = load %1, %2 at \"a\\\\\\\"ü\\n.rs\":1:1\nyield %3\n}";
     let ptx = crate::support::parse(text).ptx().unwrap();

@@ -64,6 +64,40 @@ fn repeated_calls_hold_no_more_memory() {
     assert_eq!(counters().live_allocations, before);
 }
 
+/// A device with a handle to the context that no other test makes streams of.
+fn separate_device() -> Device {
+    device();
+    Device::new(0).unwrap()
+}
+
+#[test]
+fn a_stream_finishes_before_it_goes() {
+    let (own, waits) = (separate_device(), |now: Counters| [now.host_waits]);
+    let (mut x, other) = (DeviceArray::<f32>::zeros(&own, [100]).unwrap(), own.new_stream().unwrap());
+    assert_eq!(counted(waits, || x.update(|x| x + 1.0).on(&other).eval().unwrap()), [0]);
+    assert_eq!(counted(waits, || drop(other)), [1]);
+    assert_eq!(*x.to_host().unwrap(), vec![1.0; 100]);
+}
+
+#[test]
+fn a_reader_does_not_hide_those_on_other_streams() {
+    let (own, waits) = (separate_device(), |now: Counters| [now.host_waits, now.stream_waits]);
+    let [x, mut y] = [(); 2].map(|()| DeviceArray::<f32>::zeros(&own, [100]).unwrap());
+    let other = own.new_stream().unwrap();
+    // Three before the kernel, and one for each array after it.
+    assert_eq!(counted(waits, || (&x + 1.0).on(&other).eval_into(&mut y).unwrap()), [0, 3 + 2]);
+}
+
+#[test]
+fn an_array_of_another_handle_to_the_context_is_waited_for() {
+    let (own, twin, waits) = (separate_device(), separate_device(), |now: Counters| [now.host_waits]);
+    let mut x = DeviceArray::<f32>::zeros(&own, [100]).unwrap();
+    assert_eq!(counted(waits, || x.update(|x| x + 1.0).on(&twin).eval().unwrap()), [0]);
+    let other = twin.new_stream().unwrap();
+    assert_eq!(counted(waits, || x.update(|x| x + 1.0).on(&other).eval().unwrap()), [2]);
+    assert_eq!(*x.to_host().unwrap(), vec![2.0; 100]);
+}
+
 /// It runs itself in a new process, which has not loaded a driver.
 #[test]
 fn no_driver_and_no_device_are_errors() {

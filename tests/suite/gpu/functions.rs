@@ -171,7 +171,7 @@ fn totals_spread_where_their_order_is_free() {
     assert!(
         exact.loops()[1].to_string().ends_with("it reduces floats, which keep their order except under `Math::Fast`")
     );
-    let fast = reflect(tally).unwrap().cuda_with(device(), Math::Fast).unwrap();
+    let fast = reflect(tally).unwrap().cuda_with(device(), overdub::Options::new().math(Math::Fast)).unwrap();
     assert_eq!((fast.call(&x).unwrap(), grid_passes(&fast)), (tally(&x), vec![5001, 5001]));
 }
 
@@ -208,6 +208,27 @@ fn threads_recurse_and_allocate_within_a_limit() {
         );
         assert!(error.location().is_some());
     }
+}
+
+#[test]
+fn a_vec_that_the_host_drops_goes_back_to_the_heap() {
+    #[overdub]
+    fn refill(y: &mut [u32], steps: u32) {
+        for step in 0..steps {
+            let mut list = Vec::new();
+            for i in 0..y.len() {
+                list.push(step + i as u32);
+            }
+            for i in 0..y.len() {
+                y[i] += list[i];
+            }
+        }
+    }
+    let cramped = reflect(refill).unwrap().cuda(&device().clone().heap_bytes(16 << 10)).unwrap();
+    let (mut y, mut expected) = (vec![0; 300], vec![0; 300]);
+    refill(&mut expected, 20);
+    cramped.call(&mut y, 20).unwrap();
+    assert_eq!((y, grid_passes(&cramped).last().copied()), (expected, Some(20 * 300)));
 }
 
 #[overdub]
@@ -264,7 +285,7 @@ fn what_needs_the_host_is_refused_at_its_line() {
     assert_eq!(error.message(), "this can't run on the GPU: `lookup_rate` is not annotated, so it runs on the host");
     assert_eq!(error.help(), Some("add #[overdub] to `lookup_rate`, or pass its result in as an argument"));
     assert_eq!(error.location().unwrap().line_text().map(str::trim), Some("t.exp() * lookup_rate(t)"));
-    let error = reflect(price).unwrap().ptx_with(Math::Std).unwrap_err();
+    let error = reflect(price).unwrap().ptx_with(overdub::Options::new().math(Math::Std)).unwrap_err();
     assert_eq!(error.message(), "this can't run on the GPU: std's `exp` runs on the host");
     let error = reflect(report).unwrap().cuda(device()).unwrap_err();
     assert_eq!(error.help(), Some("move it into a callback with `slice_io` or `split_io`, or remove it"));

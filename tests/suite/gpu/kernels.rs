@@ -23,6 +23,7 @@ fn call_price(spot: f32, strike: f32, years: f32) -> f32 {
 pub struct Kernel<'a> {
     pub name: &'static str,
     /// How many arrays of the inputs' size it must read and write.
+    #[allow(dead_code, reason = "only the benchmark reads it")]
     pub arrays: usize,
     pub evaluation: Evaluation<'a, Array<f32>>,
 }

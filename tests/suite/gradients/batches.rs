@@ -86,3 +86,32 @@ fn structs_vecs_and_arrays_are_batched() {
     ];
     snapshot("batch_errors", errors.map(|error| error.to_string()).join("\n\n"));
 }
+
+#[test]
+fn a_batch_of_slices_has_two_axes() {
+    let mapped = vmap(residual, (Same, Each, Same)).unwrap();
+    for shape in [&[4][..], &[1, 2, 2]] {
+        let error = mapped.call(&[1.0, 2.0], &array(shape, &[1.0; 4]), 0.0).unwrap_err();
+        assert_eq!(error.message(), "a batch of slices is not an array with two axes");
+    }
+}
+
+#[test]
+fn a_tangent_or_a_seed_has_the_shape_of_its_array() {
+    #[overdub]
+    fn doubled(scale: f64, grid: &Array<f64>) -> (f64, Array<f64>) {
+        let mut result = grid.clone();
+        result[[0, 1]] *= scale;
+        (scale, result)
+    }
+    let (program, [wide, tall]) = (reflect(doubled).unwrap(), [[2, 3], [3, 2]].map(|shape| array(&shape, &[1.0; 6])));
+    let (forward, backward) =
+        (program.jvp(Wrt::<1>).unwrap().jit().unwrap(), program.vjp(Wrt::<1>).unwrap().jit().unwrap());
+    assert_eq!(forward.call(2.0, &wide, &wide).unwrap().1.1[[0, 1]], 2.0);
+    assert_eq!(backward.call(2.0, &wide, (0.0, wide.clone())).unwrap().1[[0, 1]], 2.0);
+    assert_eq!(forward.call(2.0, &wide, &tall).unwrap_err().message(), "a tangent's shape is not that of its argument");
+    assert_eq!(
+        backward.call(2.0, &wide, (0.0, tall)).unwrap_err().message(),
+        "a seed's shape is not that of its result"
+    );
+}

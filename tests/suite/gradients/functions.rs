@@ -160,6 +160,7 @@ fn the_known_gradients_are_exact() {
 fn a_value_that_is_not_taken_adds_no_nan() {
     assert_eq!(gradient(&of(cases::guarded_roots), &[0.0, 16.0]), [0.0, 0.125]);
     assert_eq!(gradient(&of(cases::eager_roots), &[0.0, -1.0, 16.0]), [0.0, 0.0, 6.0]);
+    assert_eq!(hessian(cases::eager_roots).unwrap().call(&[0.0]).unwrap().into_vec(), [0.0]);
 }
 
 #[test]

@@ -54,9 +54,7 @@ fn check(seed: u64) -> bool {
 
 #[test]
 fn generated_programs_agree_between_modes_and_with_differences() {
-    let range = std::env::var("OVERDUB_SEEDS").unwrap_or("0..4".into());
-    let bounds: Vec<u64> = range.split("..").map(|bound| bound.parse().expect("OVERDUB_SEEDS is a range")).collect();
-    let seeds = bounds[0]..bounds[1];
+    let seeds = crate::support::seeds(8);
     let checked = seeds.clone().inspect(|seed| println!("seed {seed}")).filter(|&seed| check(seed)).count();
     assert!(checked * 10 >= seeds.count() * 9, "only {checked} were smooth");
 }

@@ -52,11 +52,8 @@ fn gradient(program: &overdub::Program<OfSlice>, x: &[f64]) -> Vec<f64> {
 
 #[test]
 fn the_greeks_example_matches_its_closed_forms() {
-    let profile = (!cfg!(debug_assertions)).then_some("--release");
-    let mut cargo = std::process::Command::new(env!("CARGO"));
-    let output = cargo.args(["run", "--quiet", "--example", "greeks"]).args(profile).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let table = String::from_utf8(output.stdout).unwrap();
+    let crate::examples::Run { status, stdout: table, stderr } = crate::examples::run("greeks", &[], "");
+    assert_eq!(status, 0, "{stderr}");
     let at_the_money: Vec<f64> = table.lines().nth(2).unwrap().split_whitespace().flat_map(str::parse).collect();
     assert_close(&at_the_money, &[100.0, 6.8887, 0.5977, 0.0274, 27.3587, -8.1160, 26.4424], 2e-5);
 }

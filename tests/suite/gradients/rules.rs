@@ -132,7 +132,7 @@ fn what_has_no_derivative_is_an_error_at_its_line() {
         hidden.grad(Wrt::<5>).unwrap_err(),
         hidden.grad((Wrt::<0>, Wrt::<0>)).unwrap_err(),
         reflect(norm_slopes).unwrap().grad(Wrt::<0>).unwrap_err(),
-        reflect(quantise).unwrap().apply(Reverse::gradient([0])).unwrap_err(),
+        reflect(quantise).unwrap().apply(Reverse::grad([0])).unwrap_err(),
         jacobian(recorded).unwrap_err(),
     ];
     snapshot(
@@ -174,4 +174,67 @@ fn a_method_has_a_rule_too_and_broadcasts() {
     let program = reflect(Ramp::twice).unwrap();
     assert_eq!(program.broadcast((&[1.5, 2.5],)).eval().unwrap().into_vec(), [4.0, 12.0]);
     assert_eq!(program.grad(Wrt::<0>).unwrap().broadcast((&[1.5, 2.5],)).eval().unwrap().into_vec(), [6.0, 10.0]);
+}
+
+fn encode(x: f64) -> u64 {
+    x.to_bits()
+}
+
+#[overdub]
+fn round_trip(x: f64) -> f64 {
+    f64::from_bits(encode(x))
+}
+
+#[test]
+fn bits_that_come_from_the_host_are_no_silent_zero() {
+    for error in [grad(round_trip).unwrap_err(), jvp(round_trip).unwrap_err()] {
+        assert!(error.message().contains("encode` runs on the host"), "{error}");
+    }
+}
+
+#[overdub(no_ir, derivative = root_slope)]
+fn root(x: f64) -> f64 {
+    x.sqrt()
+}
+
+#[overdub]
+fn root_slope(x: f64) -> f64 {
+    0.5 / root(x)
+}
+
+#[overdub]
+fn steep(x: &[f64]) -> f64 {
+    x[0] + root(x[1])
+}
+
+#[overdub]
+fn masked(x: &[f64]) -> f64 {
+    x[0] + (x[1] * x[2]).exp()
+}
+
+#[test]
+fn an_infinite_factor_adds_no_nan_in_other_directions() {
+    assert_eq!(jacobian(steep).unwrap().call(&[1.0, 0.0]).unwrap().into_vec(), [1.0, f64::INFINITY]);
+    assert_eq!(jvp(masked).unwrap().call(&[1.0, 2.0, f64::NEG_INFINITY], &[1.0, 0.0, 0.0]).unwrap(), (1.0, 1.0));
+}
+
+#[overdub(derivative = no_slopes)]
+fn triple(y: &mut [f64]) {
+    y[0] *= 3.0;
+}
+
+#[overdub]
+fn no_slopes(_y: &mut [f64]) {}
+
+#[overdub]
+fn tripled(x: &[f64]) -> f64 {
+    let mut y = x.to_vec();
+    triple(&mut y);
+    y[0]
+}
+
+#[test]
+fn a_function_that_writes_floats_has_no_rule_even_if_it_returns_nothing() {
+    let error = grad(tripled).unwrap_err();
+    assert!(error.message().contains("can't have a derivative of its own"), "{error}");
 }

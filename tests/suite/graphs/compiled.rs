@@ -67,7 +67,7 @@ fn check_layers(graph: &mut Graph) {
     let x = graph.demand::<Array<f32>>("x").unwrap();
     let slope = |i: usize, j: usize| 0.5 * (1.0 - PRODUCT[2 * i + j].tanh().powi(2)) as f32;
     let expected = Array::from_fn([2, 2], |[k, j]| (0..3).map(|i| x[[i, k]] * slope(i, j)).sum::<f32>()).unwrap();
-    let found = graph.gradient("loss", ["w"]).unwrap()[0].get::<Array<f32>>().unwrap();
+    let found = graph.grad("loss", ["w"]).unwrap()[0].get::<Array<f32>>().unwrap();
     assert!(found.shape() == [2, 2] && found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "{found}");
 }
 
@@ -102,6 +102,7 @@ fn an_edit_checks_shapes_and_inputs_change_theirs_one_by_one() {
     graph.input("tall", Array::<f32>::zeros([5, 2]).unwrap()).unwrap();
     graph.demand::<f64>("loss").unwrap();
     assert!(refusal(graph, |g| g.rewire("product", "w", "tall")).starts_with("`product`: "));
+    assert!(refusal(graph, |g| g.pin("w", Array::<f32>::zeros([4, 1]).unwrap())).starts_with("`product`: "));
     assert!(refusal(graph, |g| g.define("y", |s| s.node::<f64>("squashed") + 1.0)).ends_with("is f64[3, 2]"));
 
     graph.set("w", Array::<f32>::zeros([4, 1]).unwrap()).unwrap();
@@ -118,7 +119,7 @@ fn an_annotated_function_sees_shapes_and_fails_at_its_own_line() {
     graph.add("weighed", &Operator::function(weigh_rows).unwrap(), ["grid"]).unwrap();
     graph.add("total", &Operator::array("sum", |x: Traced<f64>| x.sum()), ["weighed"]).unwrap();
     assert_eq!(graph.demand::<Array<f64>>("weighed").unwrap(), Array::from([[0.0, 0.0], [3.0, 4.0], [10.0, 12.0]]));
-    assert_eq!(graph.gradient("total", ["grid"]).unwrap(), [Array::from([[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]).into()]);
+    assert_eq!(graph.grad("total", ["grid"]).unwrap(), [Array::from([[0.0, 0.0], [1.0, 1.0], [2.0, 2.0]]).into()]);
 
     graph.pin("squares", vec![1.0; 4]).unwrap();
     let error = graph.demand::<f64>("loss").unwrap_err();
@@ -130,7 +131,7 @@ fn an_annotated_function_sees_shapes_and_fails_at_its_own_line() {
 fn gradients_flow_through_every_compiled_kind_of_operator() {
     let graph = &mut mixed();
     graph.input("unused", vec![1.0_f32; 2]).unwrap();
-    let slopes = graph.gradient("loss", ["x", "factor", "squares", "weight", "unused", "loss"]).unwrap();
+    let slopes = graph.grad("loss", ["x", "factor", "squares", "weight", "unused", "loss"]).unwrap();
     let expected: [Value; 6] = [
         vec![28.0, 82.0, 298.0].into(),
         219.0.into(),
@@ -140,12 +141,12 @@ fn gradients_flow_through_every_compiled_kind_of_operator() {
         1.0.into(),
     ];
     assert_eq!(slopes, expected);
-    assert_eq!((ran(graph).len(), graph.gradient("loss", ["factor"]).unwrap().len(), ran(graph).len()), (5, 1, 0));
+    assert_eq!((ran(graph).len(), graph.grad("loss", ["factor"]).unwrap().len(), ran(graph).len()), (5, 1, 0));
 
-    assert_eq!(refusal(graph, |g| g.gradient("loss", ["k"])), "`k` holds i32, and a gradient needs floats");
-    assert_eq!(refusal(graph, |g| g.gradient("squares", ["x"])), "`squares` holds f64[3], so it has no gradient");
+    assert_eq!(refusal(graph, |g| g.grad("loss", ["k"])), "`k` holds i32, and a gradient needs floats");
+    assert_eq!(refusal(graph, |g| g.grad("squares", ["x"])), "`squares` holds f64[3], so it has no gradient");
     graph.insert_after("dot", "opaque", &Operator::new("copy", |x: f64| x), ["dot"]).unwrap();
-    let error = graph.gradient("loss", ["x"]).unwrap_err();
+    let error = graph.grad("loss", ["x"]).unwrap_err();
     assert_eq!(error.message(), "the gradient of `opaque`: `copy` runs Rust code, which has no derivative");
 }
 
@@ -160,8 +161,8 @@ fn a_gradient_flows_through_a_recurrence() {
         _ => 2.0 * s.node::<f64>("x") * s.call(CHEBYSHEV, n - 1) - s.call(CHEBYSHEV, n - 2),
     });
     let last = defined.and_then(|()| graph.call(CHEBYSHEV, 2000)).unwrap();
-    assert_eq!(graph.gradient(last, ["x"]).unwrap(), [4e6.into()]);
-    let eighth = graph.lower(["x"], ["T(8)"]).unwrap().cast::<fn(f64) -> f64>();
+    assert_eq!(graph.grad(last, ["x"]).unwrap(), [4e6.into()]);
+    let eighth = graph.program(["x"], ["T(8)"]).unwrap().cast::<fn(f64) -> f64>();
     assert_eq!(eighth.value_and_grad(Wrt::<0>).unwrap().jit().unwrap().call(1.0).unwrap(), (1.0, 64.0));
 }
 
@@ -179,19 +180,19 @@ fn census(program: &Program) -> [usize; 3] {
 #[test]
 fn a_subgraph_lowers_to_one_function() {
     let (mut graph, sum) = bell(25);
-    let program = graph.lower(["S(1, 1)"], [sum]).unwrap();
+    let program = graph.program(["S(1, 1)"], [sum]).unwrap();
     assert_eq!((census(&program), ran(&mut graph).len()), ([0, 0, 0], 0));
     let fused = program.cast::<fn(u64) -> u64>().jit().unwrap();
     assert_eq!(fused.call(1).unwrap(), 4_638_590_332_229_999_353);
     assert_eq!(fused.call(4).unwrap_err().message(), "attempt to add with overflow");
 
     let graph = &mut mixed();
-    let program = graph.lower(["k", "x"], ["loss", "squares", "x", "squares"]).unwrap();
+    let program = graph.program(["k", "x"], ["loss", "squares", "x", "squares"]).unwrap();
     let fused = program.cast::<fn(i32, &'static [f64]) -> (f64, Vec<f64>, Vec<f64>, Vec<f64>)>().jit().unwrap();
     let squares = vec![8.0, 0.0, 2.0];
     assert_eq!(fused.call(100, &[2.0, 0.0, 1.0]).unwrap(), (354.0, squares.clone(), vec![2.0, 0.0, 1.0], squares));
     assert!(fused.call(1, &[1.0]).unwrap_err().message().starts_with("`x` must have the elements of f64[3]"));
-    assert_eq!(refusal(graph, |g| g.lower(["x", "x"], ["loss"])), "`x` is among the inputs twice");
+    assert_eq!(refusal(graph, |g| g.program(["x", "x"], ["loss"])), "`x` is among the inputs twice");
 }
 
 #[test]
@@ -203,7 +204,7 @@ fn the_loops_of_a_lowered_subgraph_are_fused() {
     for [first, second] in [[&functions; 2], [&arrays; 2], [&functions, &arrays]] {
         let middle = graph.apply(first, ["x"]).unwrap();
         let last = graph.apply(second, [middle]).unwrap();
-        let program = graph.lower(["x"], [last]).unwrap();
+        let program = graph.program(["x"], [last]).unwrap();
         assert_eq!(census(&program), [1, 1, 0], "{program:#}");
         let fused = Operator::program(&program.cast::<fn(&'static [f64]) -> Vec<f64>>()).unwrap();
         let in_one = graph.apply(&fused, ["x"]).unwrap();
@@ -211,6 +212,34 @@ fn the_loops_of_a_lowered_subgraph_are_fused() {
     }
 
     let graph = &mut layers(|operator| operator);
-    let fused = graph.lower(["w"], ["loss"]).unwrap().cast::<fn(&'static [f32]) -> f64>().jit().unwrap();
+    let fused = graph.program(["w"], ["loss"]).unwrap().cast::<fn(&'static [f32]) -> f64>().jit().unwrap();
     assert_eq!(fused.call(&[1.0, 0.5, -0.25, 0.125]).unwrap(), graph.demand::<f64>("loss").unwrap());
+}
+
+#[test]
+fn lowering_names_the_node_of_a_mismatch_that_waits_for_the_demand() {
+    let mut graph = Graph::new();
+    graph.input("x", vec![1.0, 2.0]).unwrap();
+    graph.add("copy", &Operator::new("copy", |x: &[f64]| x.to_vec()), ["x"]).unwrap();
+    graph.add("squashed", &Operator::array("tanh", |x: Traced<f64>| x.tanh()), ["copy"]).unwrap();
+    graph.define("y", |s| s.node::<f64>("squashed") + 1.0).unwrap();
+    let error = graph.program(["x"], ["y"]).map(drop).unwrap_err();
+    assert_eq!(error.message(), "`y`: `formula` takes f64, but `squashed` is f64[2]");
+}
+
+#[test]
+fn a_lowered_graph_checks_the_shape_of_an_array_that_a_function_returns() {
+    #[overdub::overdub]
+    fn either(wide: &Array<f64>, tall: &Array<f64>, rows: u64) -> Array<f64> {
+        if rows == 2 { wide.clone() } else { tall.clone() }
+    }
+    let mut graph = Graph::new();
+    graph.input("wide", Array::from([[1.0; 3]; 2])).unwrap();
+    graph.input("tall", Array::from([[1.0; 2]; 3])).unwrap();
+    graph.input("rows", 2_u64).unwrap();
+    graph.add("grid", &Operator::function(either).unwrap(), ["wide", "tall", "rows"]).unwrap();
+    graph.add("most", &Operator::array("most", |x: Traced<f64>| x.sum_over(0).max()), ["grid"]).unwrap();
+    let lowered = graph.program(["rows"], ["most"]).unwrap().cast::<fn(u64) -> f64>().jit().unwrap();
+    assert_eq!(lowered.call(2).unwrap(), 2.0);
+    assert!(lowered.call(3).unwrap_err().message().ends_with("as when the graph was lowered"));
 }

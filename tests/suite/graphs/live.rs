@@ -137,6 +137,17 @@ fn names_resolve_from_the_innermost_namespace() {
     assert_eq!((graph.len(), graph.nodes_in("two/inner").len(), graph.nodes_in("tw").len()), (9, 2, 0));
 }
 
+/// It would take minutes if each miss looked at every name.
+#[test]
+fn asking_for_a_missing_name_is_cheap() {
+    let mut graph = Graph::new();
+    for number in 0..100_000 {
+        let name = format!("n{number}");
+        assert!(!graph.contains(&name));
+        graph.input(&name, 0_u8).unwrap();
+    }
+}
+
 #[test]
 fn misuse_is_an_error() {
     let (mut graph, foreign) = (diamond(), diamond().node("a").unwrap());

@@ -8,11 +8,11 @@ mod recording;
 mod rules;
 mod surgery;
 
-use std::process::{Command, Output};
-
 use overdub::graph::{Graph, Operator};
 
 pub use self::rules::{S, bell};
+
+use crate::examples::{Run, run_with};
 
 /// The names of the nodes that ran since the last call, in order.
 pub fn ran(graph: &mut Graph) -> Vec<String> {
@@ -50,8 +50,6 @@ fn scale() -> Operator {
 
 /// Runs an example as a user does, with `OVERDUB_VIEW` set to `view`.
 pub fn example(name: &str, arguments: &[&str], view: &str) -> (i32, String, String) {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--quiet", "--example", name]).args((!cfg!(debug_assertions)).then_some("--release"));
-    let Output { status, stdout, stderr } = cargo.arg("--").args(arguments).env("OVERDUB_VIEW", view).output().unwrap();
-    (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+    let Run { status, stdout, stderr } = run_with(name, arguments, ["OVERDUB_VIEW", view]);
+    (status, stdout, stderr)
 }

@@ -12,12 +12,14 @@ fn bell_prints_exact_numbers() {
 
 #[test]
 fn bell_names_the_cause_of_bad_input() {
-    let cases: [(&[&str], _, _); 5] = [
+    let cases: [(&[&str], _, _); 7] = [
         (&["26"], 1, "Bell(26) overflows u64"),
         (&["99999999999999999999999"], 1, "overflows u64"),
         (&["-3"], 1, "not `-3`"),
         (&["4", "--html", "/dev/null/page.html"], 1, "can't write /dev/null/page.html"),
         (&["4", "--html"], 2, "usage"),
+        (&["-h"], 2, "usage"),
+        (&["--fast", "--html", "/dev/null/page.html"], 2, "usage"),
     ];
     for (arguments, expected, cause) in cases {
         let (status, stdout, stderr) = example("bell", arguments, "");

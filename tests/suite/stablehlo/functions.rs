@@ -144,7 +144,7 @@ fn functions_match_the_interpreter_and_fail_where_it_does() {
     add(&mut jobs, "outside", &running, &[&[1.0, 2.0], &[1.0; 2]], 1);
     add(&mut jobs, "asserts", &running, &[&[1.0], &[60.0; 2]], 1);
     assert_eq!(jobs.jobs.iter().filter(|job| job.1.is_err()).count(), 3);
-    add(&mut jobs, "gradient", &reflect(recurrence).unwrap().apply(Reverse::gradient([0])).unwrap(), &[&x], 1);
+    add(&mut jobs, "gradient", &reflect(recurrence).unwrap().apply(Reverse::grad([0])).unwrap(), &[&x], 1);
     add(&mut jobs, "unbounded", &reflect(halved).unwrap(), &[&[1e6]], 1);
     jobs.add("tallied", &reflect(tallied).unwrap().stablehlo([[8]]).unwrap(), x, Ok(vec![literals(&x.map(tallied))]));
     jobs.run();
@@ -159,7 +159,7 @@ fn what_stablehlo_can_not_express_is_refused_at_its_line() {
     assert!(refusal(broadcast(noisy, (&[1.0], &[1])).stablehlo()).contains("runs on the host"));
     assert!(refusal(reflect(factorial).unwrap().stablehlo([[4]])).contains("is recursive"));
     assert!(
-        refusal(reflect(halved).unwrap().apply(Reverse::gradient([0])).unwrap().stablehlo([[1]]))
+        refusal(reflect(halved).unwrap().apply(Reverse::grad([0])).unwrap().stablehlo([[1]]))
             .contains("no known bound")
     );
     assert_eq!(refusal(reflect(roots).unwrap().stablehlo([[4]])), "`roots` takes 2 slices, but 1 shapes are given");

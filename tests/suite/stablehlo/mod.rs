@@ -24,13 +24,13 @@ pub fn python() -> &'static str {
 }
 
 /// Each result's elements, or a part of the message of the failure.
-type Expected = Result<Vec<Vec<Literal>>, String>;
+pub type Expected = Result<Vec<Vec<Literal>>, String>;
 
-fn literals<T: Primitive>(elements: &[T]) -> Vec<Literal> {
+pub fn literals<T: Primitive>(elements: &[T]) -> Vec<Literal> {
     elements.iter().map(|&element| element.into()).collect()
 }
 
-struct Jobs {
+pub struct Jobs {
     folder: PathBuf,
     jobs: Vec<(PathBuf, Expected)>,
 }
@@ -55,14 +55,14 @@ fn is_close(actual: Literal, expected: Literal) -> bool {
 }
 
 impl Jobs {
-    fn new(name: &str) -> Jobs {
+    pub fn new(name: &str) -> Jobs {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("xla").join(name);
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(folder.join("run_xla.py"), RUNNER).unwrap();
         Jobs { folder, jobs: Vec::new() }
     }
 
-    fn add(&mut self, name: impl ToString, export: &Export, arguments: impl Tree, expected: Expected) -> PathBuf {
+    pub fn add(&mut self, name: impl ToString, export: &Export, arguments: impl Tree, expected: Expected) -> PathBuf {
         let folder = self.folder.join(name.to_string());
         export.save(&folder, arguments).unwrap();
         self.jobs.push((folder.clone(), expected));
@@ -101,7 +101,7 @@ impl Jobs {
         assert_eq!(output.status.success(), self.jobs.iter().all(|job| job.1.is_ok()), "{errors}");
     }
 
-    fn run(&self) {
+    pub fn run(&self) {
         self.check(&self.command(4).output().unwrap());
     }
 }

@@ -43,9 +43,11 @@ impl OnGpu {
         // IO whose result is needed can't be split off.
         let halves =
             program.split_io(SplitMode::Capture).inspect_err(|_| assert!(!program.host_calls().is_empty())).ok()?;
-        let lacks_math = math == Math::Std && halves.cuda_with(device(), math).is_err();
-        let sliced =
-            unless_hosted(program, halves.cuda_with(device(), if lacks_math { Math::Accurate } else { math }))?;
+        let lacks_math = math == Math::Std && halves.cuda_with(device(), overdub::Options::new().math(math)).is_err();
+        let sliced = unless_hosted(
+            program,
+            halves.cuda_with(device(), overdub::Options::new().math(if lacks_math { Math::Accurate } else { math })),
+        )?;
         Some(OnGpu { sliced, reference: lacks_math.then(|| program.interpret().unwrap()) })
     }
 

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod aarch64;
 pub mod allocations;
 pub mod backends;
 pub mod gpu;

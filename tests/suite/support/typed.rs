@@ -30,7 +30,7 @@ impl<S: Signature> Handles<S> {
                 .map(|(name, program)| (name, program.interpret().unwrap().math(Math::Std)))
                 .collect(),
             compiled: widths().iter().map(compile).collect(),
-            on_gpu: unless_hosted(&program, program.cuda_with(device(), Math::Std))
+            on_gpu: unless_hosted(&program, program.cuda_with(device(), overdub::Options::new().math(Math::Std)))
                 .map(|own| ("on the GPU", own))
                 .into_iter()
                 .collect(),

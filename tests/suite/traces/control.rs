@@ -104,3 +104,25 @@ fn a_generator_that_is_not_carried_is_refused_but_grad_may_capture_one() {
     let ((slope, next), mut native) = (drawn.unwrap(), Random::new(1));
     assert_eq!([slope[0], next[0]], [native.uniform(), native.uniform()]);
 }
+
+#[test]
+fn the_test_of_a_loop_may_not_draw_from_what_is_carried() {
+    let repeated = trace(Random::new(1), |random| {
+        while_loop(random, |mut random| random.uniform::<f64>([]).less(0.9), |random| random)
+    });
+    assert!(refusal(repeated).starts_with("the test of a loop can't draw"));
+    let (random, is_low) = (Random::new(1), |index: &u64| Random::new(1).fold_in(*index).uniform() < 0.9);
+    let passes = run(random, |random| {
+        let test = |(count, random): (Traced<u64>, Generator)| random.fold_in(count).uniform::<f64>([]).less(0.9);
+        while_loop((0_u64, random), test, |(count, random)| (count + 1, random)).0
+    });
+    assert_eq!(passes.unwrap()[0], (0_u64..).take_while(is_low).count() as u64);
+}
+
+#[test]
+fn a_captured_generator_may_not_be_passed_on() {
+    let repeated = trace(Random::new(1), |random| {
+        repeat(3, 0.0_f64, |sum| sum + cond(true, &random, |mut own| own.uniform::<f64>([]), |_| 0.0_f64))
+    });
+    assert!(refusal(repeated).starts_with("this generator belongs outside"));
+}

@@ -1,14 +1,11 @@
 //! The examples that trace.
 
-use std::process::{Command, Output};
-
+use crate::examples::{Run, run_with};
 use crate::stablehlo::python;
 
 fn run(example: &str, arguments: &[&str]) -> (Option<i32>, String, String) {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--quiet", "--example", example]).args((!cfg!(debug_assertions)).then_some("--release"));
-    let Output { status, stdout, stderr } = cargo.arg("--").args(arguments).output().unwrap();
-    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+    let Run { status, stdout, stderr } = run_with(example, arguments, ["OVERDUB_VIEW", ""]);
+    (Some(status), stdout, stderr)
 }
 
 /// The number after each `label`.

@@ -151,7 +151,7 @@ fn the_ir_of_gradients_and_draws_has_the_same_bits_compiled_and_on_the_gpu() {
         let on_gpu = through_ir(&traced, &point, |program, all| {
             let handle = program.cuda(device())?;
             let results = handle.call_untyped(all);
-            assert!(handle.loops().iter().any(|report| report.grid_passes() > 0));
+            assert!(handle.loops().iter().any(|report| report.grid_passes() > 0), "{:#?}", handle.loops());
             results
         });
         let expected = interpret(&traced, &point).unwrap();

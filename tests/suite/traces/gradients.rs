@@ -154,6 +154,31 @@ fn a_loop_without_a_bound_has_derivatives_of_any_order() {
     assert!(refusal(both.stablehlo()).contains("has no known bound"));
 }
 
+#[test]
+fn a_call_with_effects_runs_where_it_is_written() {
+    static TICKS: AtomicUsize = AtomicUsize::new(0);
+    fn tick() -> f64 {
+        TICKS.fetch_add(1, Ordering::Relaxed) as f64 + 1.0
+    }
+    #[overdub]
+    fn clock(start: f64) -> f64 {
+        start + tick()
+    }
+    let ticks =
+        |body: fn(Traced<f64>) -> Traced<f64>| (run(0.0_f64, body).unwrap()[0], TICKS.swap(0, Ordering::Relaxed));
+    assert_eq!(ticks(|x| repeat(3, 0.0_f64, |sum| sum + broadcast(clock, &x))), (6.0, 3));
+    let around_a_branch = |x| {
+        let now = broadcast(clock, x);
+        cond(true, (), |()| &now, |()| &now) - &now
+    };
+    assert_eq!(ticks(around_a_branch), (0.0, 1));
+    let before_a_loop = |x| {
+        let now = broadcast(clock, x);
+        overdub::trace::while_loop(0.0_f64, |sum| sum.less(3.0), |sum| sum + &now)
+    };
+    assert_eq!(ticks(before_a_loop), (3.0, 1));
+}
+
 static LOGGED: AtomicUsize = AtomicUsize::new(0);
 
 #[overdub(effect)]

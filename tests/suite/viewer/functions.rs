@@ -103,7 +103,7 @@ fn both_back_ends_and_any_text_are_shown(browser: &mut Browser) {
     browser.open(&reflect(damp).unwrap().apply(halve(MARKUP)).unwrap().to_html().unwrap());
     assert!(browser.text("#source").contains(r#"// </script><img src="missing.png">"#));
     assert!(browser.texts(".stage")[1] == MARKUP && browser.value("document.images.length") == 0);
-    assert!(browser.text("#loops").contains("so it takes the pass `Fuse`"), "{}", browser.text("#loops"));
+    assert!(browser.text("#loops").contains("so it takes the pass Fuse"), "{}", browser.text("#loops"));
     choose(browser, "#source .row", "sqrt");
     browser.press("End");
     browser.screenshot("function-ptx");

@@ -1,4 +1,4 @@
-//! The peers' side of `scripts/bench_expressions`.
+//! The peers' side of `scripts/bench expressions`.
 
 #[path = "../../workloads.rs"]
 mod workloads;

@@ -53,7 +53,7 @@ fn measure(case: &Case) -> (f64, u64) {
     let first_number = |(place, spec): (usize, &Spec)| if let Spec::Mix(a) = *spec { a } else { place } as u64;
     let nodes: Vec<Node> = specs.iter().enumerate().map(|spec| Node::new(&db, first_number(spec))).collect();
     assert!(nodes.iter().zip(0..).all(|(node, place)| node.as_id().index() == place));
-    let table = TABLE.get_or_init(|| Table { specs, nodes, is_rewired: case.kind == Kind::Rewiring });
+    let table = TABLE.get_or_init(|| Table { specs, nodes, is_rewired: matches!(case.kind, Kind::Rewiring | Kind::Narrow) });
     (0..case.nodes).for_each(|place| _ = read(&db, table, place));
     case.measure(|edit, demanded| {
         let (place, number) = match edit {

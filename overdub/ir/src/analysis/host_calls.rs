@@ -72,6 +72,7 @@ impl Module {
     }
 
     /// Refuses the first of the [`host_calls`](Self::host_calls), at its line.
+    #[doc(hidden)]
     pub fn refuse_host_calls(&self) -> Result<()> {
         let Some(call) = self.host_calls().into_iter().next() else { return Ok(()) };
         let name = call.name();

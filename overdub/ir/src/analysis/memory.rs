@@ -48,6 +48,12 @@ pub struct Memory<'m> {
     totals: Vec<Vec<Touch>>,
 }
 
+impl std::fmt::Debug for Memory<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Memory").finish_non_exhaustive()
+    }
+}
+
 impl<'m> Memory<'m> {
     /// Analyses `module`.
     pub fn new(module: &'m Module) -> Memory<'m> {

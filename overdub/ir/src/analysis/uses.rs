@@ -23,6 +23,12 @@ pub struct Uses {
     places: Vec<Place>,
 }
 
+impl std::fmt::Debug for Uses {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Uses").finish_non_exhaustive()
+    }
+}
+
 #[derive(Clone)]
 struct Place {
     region: Region,

@@ -12,6 +12,12 @@ pub struct ModulePass {
     body: Box<Body>,
 }
 
+impl std::fmt::Debug for ModulePass {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ModulePass").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
 impl ModulePass {
     /// A pass that runs `body`.
     pub fn new(

@@ -30,15 +30,21 @@ pub trait Pass {
     }
 }
 
-impl<P: Pass + ?Sized> Pass for &P {
-    fn name(&self) -> &str {
-        (**self).name()
-    }
+macro_rules! pointers {
+    ($($pointer:ty),*) => {$(
+        impl<P: Pass + ?Sized> Pass for $pointer {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
 
-    fn run(&self, module: &Module) -> Result<Module> {
-        (**self).run(module)
-    }
+            fn run(&self, module: &Module) -> Result<Module> {
+                (**self).run(module)
+            }
+        }
+    )*};
 }
+
+pointers!(&P, Box<P>, std::sync::Arc<P>);
 
 impl Module {
     /// Runs `pass`, with the module verified before and after, and removes the code that the pass left dead.
@@ -67,6 +73,12 @@ type Rule = dyn for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>> + Send + Sync
 pub struct Rewrite {
     name: Cow<'static, str>,
     rule: Box<Rule>,
+}
+
+impl std::fmt::Debug for Rewrite {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rewrite").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl Rewrite {

@@ -12,6 +12,7 @@ use super::operators::binary_method;
 use super::shape::{has_tokens, is_mark, last_name};
 use super::sites::{Kind, Sites, Use};
 use crate::crate_text::declarations;
+use crate::renamed::crate_name;
 use crate::surroundings::Surroundings;
 use crate::tokens::local;
 
@@ -33,8 +34,8 @@ pub fn may_jump(name: &Ident) -> bool {
 
 pub fn is_skip(invocation: &Macro, surroundings: &Surroundings) -> bool {
     let path = invocation.path.to_token_stream().to_string().replace(' ', "");
-    path.trim_start_matches("::") == "overdub::skip"
-        || (path == "skip" && surroundings.imports_from("skip") == Some("overdub"))
+    path.trim_start_matches("::").strip_suffix("::skip") == Some(crate_name())
+        || (path == "skip" && surroundings.imports_from("skip") == Some(crate_name()))
 }
 
 /// The arguments of a macro whose meaning is known.

@@ -121,6 +121,18 @@ impl Built {
         })
     }
 
+    /// Whether `operation` calls a function that has effects.
+    pub fn has_effects(&mut self, operation: &Operation) -> bool {
+        let mut is_observed = |applied| self.callee(applied).is_ok_and(|callee| callee.has_effects());
+        match operation {
+            Operation::Call(applied, _) => is_observed(applied),
+            Operation::Notation(_, others, _) => {
+                others.iter().any(|other| matches!(other, Other::Function(applied) if is_observed(applied)))
+            }
+            _ => false,
+        }
+    }
+
     fn callee(&mut self, applied: &Applied) -> Result<Callee> {
         let module = match applied {
             Applied::Function(callee) => module_of(*callee)?,

@@ -7,7 +7,7 @@ mod cache;
 pub mod device;
 mod gemm;
 mod gpu;
-mod helpers;
+pub mod helpers;
 mod layout;
 pub mod node;
 mod run;

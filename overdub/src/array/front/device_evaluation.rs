@@ -19,6 +19,12 @@ pub struct DeviceEvaluation<'a, R> {
     device: Device,
 }
 
+impl<R> std::fmt::Debug for DeviceEvaluation<'_, R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DeviceEvaluation").finish_non_exhaustive()
+    }
+}
+
 /// [`Results`] that can stay on a GPU.
 pub trait DeviceResults: Results {
     /// The same with a [`DeviceArray`] for each [`Array`].
@@ -137,6 +143,12 @@ impl<T: Primitive> DeviceEvaluation<'_, Array<T>> {
 /// before it. More IO than [`Device::log_words`] is an error.
 #[must_use = "nothing is computed until `eval` is called"]
 pub struct SlicedDeviceEvaluation<'a, R>(DeviceEvaluation<'a, R>);
+
+impl<R> std::fmt::Debug for SlicedDeviceEvaluation<'_, R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SlicedDeviceEvaluation").finish_non_exhaustive()
+    }
+}
 
 impl<R: Results> SlicedDeviceEvaluation<'_, R> {
     fn job(&self) -> Job<'_> {

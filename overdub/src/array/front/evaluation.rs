@@ -27,6 +27,12 @@ pub struct Evaluation<'a, R, S = Schedule> {
     results: PhantomData<(&'a (), R)>,
 }
 
+impl<R, S> fmt::Debug for Evaluation<'_, R, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Evaluation").finish_non_exhaustive()
+    }
+}
+
 /// The evaluation of a tuple of arrays. Those of one shape are computed in one loop, and share their common work.
 ///
 /// ```
@@ -144,6 +150,12 @@ impl<'a, R: Results, S: Scheduler> Evaluation<'a, R, S> {
 /// An [`Evaluation`] that returns its IO as a [`Callback`]. If an element fails, the error carries the IO from before it.
 #[must_use = "nothing is computed until `eval` is called"]
 pub struct SlicedEvaluation<'a, R, S = Schedule>(Evaluation<'a, R, S>);
+
+impl<R, S> fmt::Debug for SlicedEvaluation<'_, R, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SlicedEvaluation").finish_non_exhaustive()
+    }
+}
 
 fn run_deferring<R: Results>(job: Job<'_>) -> Result<(R, Callback)> {
     gathering_io(|io| run_new(&Job { defers_io: true, ..job }, io))

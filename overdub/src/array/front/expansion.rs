@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use overdub_ir::Primitive;
 
 use super::{Bindings, Evaluation, Lazy, Notation, Operand, Target, ViewMut};
-use crate::Func;
 use crate::signature::with_arities;
+use crate::{Func, Program};
 
 const CHECKED: &str = "the macro checked the statement and bound its names";
 
@@ -71,13 +71,37 @@ pub fn array<'a, T: Primitive>(
     bindings.array::<T>(name, array)
 }
 
-pub fn function<'a, R, S: Returns<R>>(
+/// `Kind` only keeps the impls apart.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a function of scalars that returns `{R}`, or a `Program`")]
+pub trait Function<R, Kind> {
+    fn bind<'a>(&self, bindings: Bindings<'a>, name: &str) -> Bindings<'a>;
+}
+
+impl<R, S: Returns<R>, F: Func<S>> Function<R, (S,)> for F {
+    fn bind<'a>(&self, bindings: Bindings<'a>, name: &str) -> Bindings<'a> {
+        bindings.function(name, *self)
+    }
+}
+
+impl<R, S> Function<R, ()> for Program<S> {
+    fn bind<'a>(&self, bindings: Bindings<'a>, name: &str) -> Bindings<'a> {
+        bindings.program(name, self)
+    }
+}
+
+impl<R, S> Function<R, ()> for &Program<S> {
+    fn bind<'a>(&self, bindings: Bindings<'a>, name: &str) -> Bindings<'a> {
+        bindings.program(name, self)
+    }
+}
+
+pub fn function<'a, R, Kind>(
     bindings: Bindings<'a>,
     name: &str,
     _: PhantomData<R>,
-    function: impl Func<S>,
+    function: &impl Function<R, Kind>,
 ) -> Bindings<'a> {
-    bindings.function(name, function)
+    function.bind(bindings, name)
 }
 
 #[track_caller]

@@ -92,6 +92,15 @@ impl<'a, T> Lazy<'a, T> {
         Lazy { input, borrow: PhantomData }
     }
 
+    /// A node that may call the user's functions.
+    #[inline]
+    #[track_caller]
+    pub(super) fn call(operation: Operation, inputs: impl IntoIterator<Item = Input>) -> Self {
+        let call = Lazy::node(operation, inputs);
+        crate::trace::note_call(&call.input);
+        call
+    }
+
     #[inline]
     #[track_caller]
     pub(super) fn node(operation: Operation, inputs: impl IntoIterator<Item = Input>) -> Self {

@@ -1,13 +1,12 @@
 //! The arrays of the `ndarray` crate as operands and targets, with any strides and without copying.
 
-use ndarray::{ArrayBase, ArrayD, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
-use overdub_ir::{Error, ErrorKind, Primitive};
+use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
+use overdub_ir::Primitive;
 
 use super::lazy::Call;
 use super::operand::operands;
 use super::target::targets;
 use super::{Lazy, Operand, Operands, Target, ViewMut};
-use crate::array::Array;
 use crate::array::engine::node::{Input, Operation};
 
 /// The array whose element at index zero is at `first`.
@@ -31,14 +30,4 @@ targets! {
     ['b: 'a, D: Dimension,] ArrayViewMut<'b, T, D>, |self| writable(self);
     [S: DataMut<Elem = T>, D: Dimension,] &'a mut ArrayBase<S, D, T>, |self| writable(self.view_mut());
     [D: Dimension,] &'a mut ArrayRef<T, D>, |self| writable(self.view_mut());
-}
-
-/// It fails only for an empty array whose other axes are too long for ndarray.
-impl<T> TryFrom<Array<T>> for ArrayD<T> {
-    type Error = Error;
-
-    fn try_from(array: Array<T>) -> Result<Self, Error> {
-        ArrayD::from_shape_vec(array.shape().to_vec(), array.into_vec())
-            .map_err(|cause| Error::new(ErrorKind::Mismatch, cause.to_string()))
-    }
 }

@@ -93,6 +93,12 @@ pub struct Bindings<'a> {
     borrow: PhantomData<&'a ()>,
 }
 
+impl fmt::Debug for Bindings<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bindings").field("statement", &self.statement.text).finish_non_exhaustive()
+    }
+}
+
 fn kind_of(role: Role) -> &'static str {
     match role {
         Role::Array(_) => "an array or scalar",
@@ -188,7 +194,7 @@ impl<'a> Bindings<'a> {
     #[track_caller]
     pub fn lazy<T: Primitive>(self) -> Result<Lazy<'a, T>> {
         let (statement, arrays, others) = self.finish(None)?;
-        Ok(Lazy::node(Operation::Notation(ByAddress(statement), others, T::TYPE), arrays))
+        Ok(Lazy::call(Operation::Notation(ByAddress(statement), others, T::TYPE), arrays))
     }
 
     /// The evaluation of a `=` or `+=`, with `target` as the array on its left.

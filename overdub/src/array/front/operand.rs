@@ -82,7 +82,7 @@ macro_rules! tuples {
 
             fn apply(self, call: Call) -> Lazy<'a, R> {
                 let ($($name,)*) = self;
-                Lazy::node(Operation::Call(call.0, R::TYPE), [$($name.into_lazy().input),*])
+                Lazy::call(Operation::Call(call.0, R::TYPE), [$($name.into_lazy().input),*])
             }
         }
     };

@@ -16,6 +16,12 @@ pub struct ViewMut<'a, T> {
     borrow: PhantomData<&'a mut T>,
 }
 
+impl<T> std::fmt::Debug for ViewMut<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ViewMut").finish_non_exhaustive()
+    }
+}
+
 /// An array of `T` that is mutably borrowed for `'a`: a [`ViewMut`], an [`Array`], a slice, a `Vec`, a Rust array or a
 /// scalar. With the feature `ndarray`, that crate's arrays and mutable views are too.
 #[diagnostic::on_unimplemented(

@@ -51,7 +51,7 @@ impl Reverse {
     }
 
     /// The gradient of a function that returns one float. It takes no seed.
-    pub fn gradient(params: impl IntoIterator<Item: Into<Param>>) -> Reverse {
+    pub fn grad(params: impl IntoIterator<Item: Into<Param>>) -> Reverse {
         Reverse { is_seeded: false, ..Reverse::new(params) }
     }
 

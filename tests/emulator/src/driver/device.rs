@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{CURRENT_CONTEXT, Handle, Handles, Out, put, put_text, require_context};
 use crate::heap;
+use crate::report::count;
 use crate::status::{Error, Status, require};
 
 pub const MULTIPROCESSORS: u32 = 2;
@@ -152,5 +153,6 @@ extern "C" fn cuCtxSetLimit(_limit: u32, _value: usize) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> Status {
+    count(|counters| counters.host_waits += 1);
     require_context()
 }

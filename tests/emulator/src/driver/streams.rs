@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::{Handle, Handles, Out, put, require_context};
+use crate::report::count;
 use crate::status::{Error, Status};
 
 const DISABLE_TIMING: u32 = 2;
@@ -38,6 +39,7 @@ extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: Handle) -> Status {
+    count(|counters| counters.host_waits += 1);
     require_stream(stream)
 }
 
@@ -48,6 +50,7 @@ extern "C" fn cuStreamQuery(stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> Status {
+    count(|counters| counters.stream_waits += 1);
     require_stream(stream)?;
     cuEventQuery(event)
 }

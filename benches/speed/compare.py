@@ -17,7 +17,7 @@ TURNS = 3
 
 def build(name, *flags):
     """Only the benchmark itself gets the flags. It holds all the native code that is timed."""
-    command = ["cargo", "rustc", "--release", "--bench", "speed", "--message-format=json-render-diagnostics"]
+    command = ["cargo", "rustc", "--release", "--package=overdub-suite", "--bench", "speed", "--message-format=json-render-diagnostics"]
     output = subprocess.run([*command, "--", *flags], check=True, stdout=subprocess.PIPE).stdout
     messages = map(json.loads, output.splitlines())
     return shutil.copy([message["executable"] for message in messages if message.get("executable")][-1], FOLDER / name)
