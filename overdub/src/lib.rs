@@ -24,6 +24,12 @@
 //! - [`Lazy`] arrays, [`broadcast`] and [`tensor!`] fuse whole-array code into loops. [`mod@array`] has the rest.
 //! - A [`Context`] observes and replaces calls inside annotated functions, and can carry passes. [`contexts`] has
 //!   ready-made ones.
+//! - A pass is a [`Rewrite`], a [`Pass`] or a [`ModulePass`]. [`passes`] has the built-in ones, and [`ir`] what they work on.
+//! - [`grad`], [`value_and_grad`] and [`vmap`] transform annotated functions, and [`mod@trace`] does so for closures on arrays.
+//! - [`expression`] takes formulas at run time, and [`graph`] keeps values that are recomputed as their inputs change.
+//! - [`gpu`] gives PTX and launches it, [`stablehlo`] exports to XLA, and [`viewer`] draws what was done.
+//!
+//! Every failure is an [`Error`], with its line and often a remedy. The folder `docs` of the repository has a page for each topic.
 //!
 //! # Safety
 //! No safe call, context or pass can cause undefined behaviour, **provided that your own `unsafe` code doesn't rely on

@@ -39,7 +39,8 @@ impl Doubling {
 fn main() -> overdub::Result<()> {
     let span = Span { low: 1.0, high: 4.0 };
     assert_eq!((width(span), Doubling.run(|| width(span))), (4.0, 7.0));
-    assert_eq!(reflect(width)?.under::<Doubling>()?.interpret()?.call(span)?, 7.0);
+    let hooked = reflect(width)?.under::<Doubling>()?.interpret()?;
+    assert_eq!(Doubling.run(|| hooked.call(span))?, 7.0);
     assert_eq!(reflect(gain)?.grad(Wrt::<0>)?.interpret()?.call(3.0, 9.0)?, 6.0);
     assert!(reflect(gain)?.split_io(SplitMode::Capture)?.ptx()?.to_string().contains(".entry"));
     #[cfg(any(feature = "jit", feature = "cuda", feature = "serde"))]

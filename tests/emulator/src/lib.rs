@@ -19,6 +19,7 @@ mod status;
 mod storage;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
 use std::sync::OnceLock;
 
 pub use report::Counters;
@@ -59,8 +60,10 @@ fn library() -> &'static Library {
     static LIBRARY: OnceLock<Library> = OnceLock::new();
     LIBRARY.get_or_init(|| {
         let program = std::env::current_exe().expect("the program has a path");
-        // A test is in `deps` itself, a binary above it, and an example beside it.
-        let mut places = program.ancestors().skip(1).take(2).flat_map(|at| [at.join("deps").join(NAME), at.join(NAME)]);
+        // A test is in `deps` itself, a binary above it, and an example beside it. A doctest has only cargo's search path.
+        let (near, searched) = (program.ancestors().skip(1).take(2), std::env::var_os("LD_LIBRARY_PATH"));
+        let folders = near.map(Path::to_path_buf).chain(searched.iter().flat_map(std::env::split_paths));
+        let mut places = folders.flat_map(|at| [at.join("deps").join(NAME), at.join(NAME)]);
         let path = places.find(|path| path.is_file()).unwrap_or_else(|| panic!("no {NAME} near {}", program.display()));
         let name = CString::new(path.as_os_str().as_encoded_bytes()).expect("a path has no NUL");
         // SAFETY: the names are C strings, and the library is this crate, whose `report` module gives these signatures.

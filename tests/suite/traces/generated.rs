@@ -140,10 +140,11 @@ fn vmap_agrees_with_a_loop_and_composes_with_grad_in_both_orders() {
 
 #[test]
 fn the_ir_of_gradients_and_draws_has_the_same_bits_compiled_and_on_the_gpu() {
-    let point = vec![Array::from_fn([8, 8], |[i, j]| (i + 2 * j) as f64 / 20.0).unwrap()];
+    // A shorter inner loop is not worth a launch of its own.
+    let point = vec![Array::from_fn([256, 2], |[i, j]| (i + 2 * j) as f64 / 600.0).unwrap()];
     let noisy = trace(&point, |point| {
-        let noise = overdub::trace::Generator::new(9_u64).normal::<f64>([8, 8]);
-        vec![grad(&point[0], |x| x.matmul(&x + noise).tanh().sum())]
+        let noise = overdub::trace::Generator::new(9_u64).normal::<f64>([256, 2]);
+        vec![grad(&point[0], |x| x.transpose().matmul(&x * noise).tanh().sum())]
     });
     for (traced, point) in [(noisy.unwrap(), point), differentiated(16, true), differentiated(17, true)] {
         let compiled =
