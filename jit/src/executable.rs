@@ -20,7 +20,7 @@ pub struct Executable {
 pub fn compile_for_aarch64(module: &Module, triple: &str) -> Result<Vec<Vec<u8>>> {
     verify(module)?;
     let math = Options::new().math;
-    cranelift::aarch64_routines(triple, &optimise(module, math)?, math)
+    cranelift::aarch64_routines(triple, &optimise(module, math, crate::Vectors::Bits128)?, math)
 }
 
 impl Executable {
@@ -31,7 +31,7 @@ impl Executable {
             module.refuse_host_calls()?;
         }
         let vectors = options.chosen_vectors()?;
-        let module = optimise(module, options.math)?;
+        let module = optimise(module, options.math, vectors)?;
         let linked = cranelift::link(&module, options.math, vectors)?;
         Ok(Executable { light: LightSignature::new(module.entry().signature()), module, linked })
     }

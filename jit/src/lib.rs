@@ -12,6 +12,7 @@ mod optimise;
 mod options;
 mod report;
 mod runtime;
+mod stage_sums;
 pub mod tape;
 mod unroll_recursion;
 mod vector;

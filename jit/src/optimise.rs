@@ -5,23 +5,30 @@ use overdub_passes::{
     CommonSubexpressions, FastMath, Fold, ForgetRules, Hoist, Inline, MergeBranches, RemoveTemporaries, Unroll,
 };
 
+use crate::stage_sums::StageSums;
 use crate::unroll_recursion::UnrollRecursion;
-use crate::{Executable, Options, divisibility};
+use crate::{Executable, Options, Vectors, divisibility};
 
 impl Executable {
     /// Runs the passes that [`compile`](Self::compile) does, and shows `watch` the name and the result of each.
     pub fn watch_passes(module: &Module, options: Options, watch: &mut dyn FnMut(&str, &Module)) -> Result<()> {
         verify(module)?;
-        optimise_watched(module, options.math, watch).map(drop)
+        optimise_watched(module, options.math, options.chosen_vectors()?, watch).map(drop)
     }
 }
 
-/// Prepares a verified module for code generation. Math ops remain only under [`Math::Std`].
-pub fn optimise(module: &Module, math: Math) -> Result<Module> {
-    optimise_watched(module, math, &mut |_, _| ())
+/// Prepares a verified module for code generation, where its own loops may use `vectors`. Math ops remain only under
+/// [`Math::Std`].
+pub fn optimise(module: &Module, math: Math, vectors: Vectors) -> Result<Module> {
+    optimise_watched(module, math, vectors, &mut |_, _| ())
 }
 
-fn optimise_watched(module: &Module, math: Math, watch: &mut dyn FnMut(&str, &Module)) -> Result<Module> {
+fn optimise_watched(
+    module: &Module,
+    math: Math,
+    vectors: Vectors,
+    watch: &mut dyn FnMut(&str, &Module),
+) -> Result<Module> {
     let module = run(&ForgetRules.run(module)?, &[&Fold, &MergeBranches, &Inline, &UnrollRecursion, &Unroll], watch)?;
     let mut module = run(&module, &[&RemoveTemporaries, &divisibility::pass(), &CommonSubexpressions], watch)?;
     // Before the math functions expand, since their accuracy rests on each rounding.
@@ -29,7 +36,11 @@ fn optimise_watched(module: &Module, math: Math, watch: &mut dyn FnMut(&str, &Mo
         module = run(&module, &[&Hoist, &FastMath], watch)?;
     }
     // Hoisting first moves an invariant math op whole. Once expanded it has branches, which stay where they are.
-    module = math::expand(&run(&module, &[&Hoist], watch)?, math);
+    module = run(&module, &[&Hoist], watch)?;
+    if math == Math::Accurate && vectors != Vectors::Off {
+        module = run(&module, &[&StageSums], watch)?;
+    }
+    module = math::expand(&module, math);
     watch("expand math", &module);
     module = run(&module, &[&Fold, &Hoist, &CommonSubexpressions], watch)?;
     match verify(&module) {

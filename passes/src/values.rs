@@ -86,6 +86,11 @@ pub(crate) fn zeros<'ir>(element: &Type, len: Expr<'ir>) -> Expr<'ir> {
     ir.emit(Op::Alloc(blank(ir, element).id(), len.id()))
 }
 
+/// The count of passes of a `For`.
+pub fn passes<'ir>(start: Expr<'ir>, end: Expr<'ir>) -> Expr<'ir> {
+    start.lt(end).select(end.cast(Scalar::INDEX) - start.cast(Scalar::INDEX), 0)
+}
+
 /// A loop from zero up to `len`, which carries nothing.
 pub fn each<'ir>(len: Expr<'ir>, body: impl FnOnce(Expr<'ir>)) {
     let ir = len.builder();

@@ -49,6 +49,37 @@ fn every_length_and_alignment_gives_the_same_bits() {
 }
 
 #[test]
+fn the_terms_of_an_ordered_sum_of_math_functions_are_vector_code() {
+    #[overdub]
+    fn likelihood(x: &[f64], first: i32, end: i32, seen: &mut [f64]) -> f64 {
+        let (mut logs, mut powers) = (0.5, -0.0);
+        for i in first..end {
+            let place = (i - first) as usize;
+            logs += (x[place].abs() + 0.25).ln() * f64::from(i);
+            powers += x[place].exp();
+            seen[place] = x[place];
+        }
+        logs / powers
+    }
+    let backends = Backends::new(&reflect(likelihood).unwrap(), Math::Accurate);
+    for first in [0, -300, i32::MIN, i32::MAX - 800] {
+        // The last runs past the slice.
+        for count in [0, 1, 255, 256, 257, 700, 800] {
+            let inputs = [shared(&ramp(700)), first.into(), (first + count).into(), mutable(&[0.0; 700])];
+            assert_eq!(backends.agree(&inputs).results.is_ok(), count <= 700);
+        }
+    }
+
+    #[overdub]
+    fn total(x: &[f64]) -> f64 {
+        x.iter().map(|x| x.exp()).sum()
+    }
+    assert!(vector_share(total, &[shared(&ramp(1000))], 1000) > 0.99);
+    let compiled = overdub::jit(total).unwrap();
+    assert!(matches!(compiled.loops(), [only] if only.obstacle().is_none()), "{:?}", compiled.loops());
+}
+
+#[test]
 fn branches_early_returns_and_conditional_stores_become_masks() {
     #[overdub]
     fn shape(x: f64) -> f64 {

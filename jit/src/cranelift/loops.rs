@@ -10,6 +10,7 @@ use super::layout::load_word;
 use super::params;
 use super::translator::{Translator, block_args};
 use crate::report::Vectorised;
+use crate::stage_sums::is_scaffolding;
 use crate::vector::launch::SCALAR_END;
 use crate::vector::{Takeover, VectorLoop, vectorise};
 use crate::{LoopReport, Obstacle, Vectors};
@@ -70,7 +71,10 @@ impl Translator<'_, '_, '_> {
             }
             Err(obstacle) => (Err(obstacle), None),
         };
-        self.linker.tables.loops.push(LoopReport { location: function.location(inst).cloned(), outcome });
+        let location = function.location(inst).cloned();
+        if !location.as_ref().is_some_and(is_scaffolding) {
+            self.linker.tables.loops.push(LoopReport { location, outcome });
+        }
         Ok(launch)
     }
 
@@ -92,12 +96,8 @@ impl Translator<'_, '_, '_> {
             self.block_for(&body_params[1..]),
             self.less_than(self.function.params(body)[0]),
         );
-        let pass_or_finish = |translator: &mut Self, index, carried: Vec<ir::Value>| {
-            let has_more = translator.compare(less, index, end);
-            let with_index: Vec<_> = [index].into_iter().chain(carried.iter().copied()).collect();
-            translator.builder.ins().brif(has_more, top, &block_args(&with_index), done, &block_args(&carried));
-        };
-        pass_or_finish(self, start, initial.to_vec());
+        let (has_any, first) = (self.compare(less, start, end), [vec![start], self.detached(initial)].concat());
+        self.builder.ins().brif(has_any, top, &block_args(&first), done, &block_args(initial));
         self.enter(top, body_params);
         let mark = self.facts.mark();
         self.assume_less(body_params[0], self.counter_ends[&body_params[0]]);
@@ -106,8 +106,22 @@ impl Translator<'_, '_, '_> {
         self.builder.switch_to_block(bottom);
         let index = self.get(body_params[0]);
         let next = self.builder.ins().iadd_imm_u(index, 1);
-        pass_or_finish(self, next, params(self.builder));
+        let (has_more, carried, exit) = (self.compare(less, next, end), params(self.builder), self.block_for(&[]));
+        self.builder.ins().brif(has_more, top, &block_args(&[&[next], &carried[..]].concat()), exit, []);
+        self.builder.switch_to_block(exit);
+        let results = self.detached(&carried);
+        self.builder.ins().jump(done, &block_args(&results));
         Ok(())
+    }
+
+    /// The values, with each float copied by an op that Cranelift keeps. A float that lives across a call has to be in
+    /// memory, and the register allocator would otherwise give a loop's variable the place of its start or its result.
+    fn detached(&mut self, values: &[ir::Value]) -> Vec<ir::Value> {
+        let copy = |&value| match self.builder.func.dfg.value_type(value).is_float() {
+            true => self.builder.ins().fcopysign(value, value),
+            false => value,
+        };
+        values.iter().map(copy).collect()
     }
 
     /// ```text

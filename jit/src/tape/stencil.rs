@@ -55,7 +55,7 @@ impl Stencil {
             return Err(error.with_help("it must take only floats of one type, and return one of that type"));
         };
         let (module, reads) = without_unused_params(&remove_dead_code(module), ty);
-        let (entry, optimised) = (module.entry(), optimise(&module, Math::Accurate)?);
+        let (entry, optimised) = (module.entry(), optimise(&module, Math::Accurate, crate::Vectors::Off)?);
         Ok(Stencil {
             ty,
             is_identity: entry.insts(entry.body()).is_empty(),

@@ -6,7 +6,6 @@ mod independent;
 mod loops;
 mod plan;
 mod record;
-mod sums;
 mod sweep;
 
 use std::collections::{HashMap, HashSet};
@@ -141,7 +140,7 @@ impl Pass for Reverse {
         } else {
             certain::find(module.entry(), &calls, outputs[0])
         };
-        result.replace(FunctionId::ENTRY, sums::stage(&shared.entry(&chosen, objective_place, certain)));
+        result.replace(FunctionId::ENTRY, shared.entry(&chosen, objective_place, certain));
         tidy(&result)
     }
 }

@@ -6,7 +6,7 @@ use overdub_ir::{Callee, Copier, Expr, Inst, Op, Region, Scalar, Transform, Type
 
 use super::Shared;
 use super::plan::{Export, Plan};
-use crate::values::{blank, zeros};
+use crate::values::{blank, passes, zeros};
 
 /// The tapes of one function, as values of the function being written.
 pub(super) struct Tapes {
@@ -19,11 +19,6 @@ pub(super) struct Tapes {
     pub views: HashMap<Value, Value>,
     /// For each open indexed scope, how many of its passes came before this one.
     pub positions: HashMap<Region, Value>,
-}
-
-/// The count of passes of a `For`.
-pub(super) fn passes<'ir>(start: Expr<'ir>, end: Expr<'ir>) -> Expr<'ir> {
-    start.lt(end).select(end.cast(Scalar::INDEX) - start.cast(Scalar::INDEX), 0)
 }
 
 impl Tapes {

@@ -7,9 +7,10 @@ use overdub_ir::{Callee, Copier, Expr, Inst, Op, Overflow, Region, Scalar, Value
 use super::Shared;
 use super::independent::{self, Independent};
 use super::plan::Plan;
-use super::record::{Tapes, passes};
+use super::record::Tapes;
 use crate::derivative::calls::Marker;
 use crate::derivative::rules::{Input, has_slope, scaled};
+use crate::values::passes;
 use crate::values::{blank, scalar_of, zeros};
 
 /// An independent loop adds to the adjoint of a variable in this many partial sums, which vector code can keep.
