@@ -155,7 +155,10 @@ impl<'linker> Translator<'_, 'linker, '_> {
     fn alloc_in_frame(&mut self, fill: Value, len: u64) -> Leaves {
         const MOST_STORES: u64 = 32;
         let size = self.function.ty(fill).size();
-        let (start, len_word) = (self.stack_words((len * size).div_ceil(8) as usize), self.word(len));
+        let may_be_ring = self.function.scalar(fill).is_some() && matches!(len, 16 | 32 | 64);
+        let words = (len * size).div_ceil(8) as usize;
+        let (start, len_word) =
+            (if may_be_ring { self.stack_lines(words) } else { self.stack_words(words) }, self.word(len));
         if let (Some(ty), 0, ..=MOST_STORES) = (self.function.scalar(fill), len * size % 16, len * size / 16) {
             let (vector, value) =
                 (machine_type(ty).by(16 / ty.bytes()).expect("128 bits are a vector"), self.get(fill));
@@ -174,9 +177,21 @@ impl<'linker> Translator<'_, 'linker, '_> {
         smallvec![start, len_word]
     }
 
+    /// Words that start a cache line. A vector store across two lines is not forwarded to the loads after it.
+    fn stack_lines(&mut self, count: usize) -> ir::Value {
+        let room = self.stack_words(count + 7);
+        let last = self.builder.ins().iadd_imm_u(room, 56);
+        self.builder.ins().band_imm_s(last, -64)
+    }
+
     fn fill(&mut self, start: ir::Value, value: Value, len: ir::Value) {
         self.store(start, value);
-        let size = self.word(self.function.ty(value).size());
+        let size = self.function.ty(value).size();
+        // Zeros are one byte repeated, which is the quickest fill.
+        let (size, len) = match self.function.literal(value) {
+            Some(literal) if literal.bits() == 0 => (self.word(1), self.builder.ins().imul_imm_u(len, size as i64)),
+            _ => (self.word(size), len),
+        };
         self.call_address(runtime::repeat_first as *const u8, &[start, size, len], types::I8);
     }
 

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use self::loops::OpenLoop;
 use super::Isa;
-use super::encode::{Assembler, Gpr, Operands, RAX, RDI, RSI, RSP, Rm};
+use super::encode::{Assembler, Gpr, Map, Operands, Prefix, RAX, RDI, RSI, RSP, Rm};
 use super::select::{Class, Fold, Memory, Selection, Virtual};
 
 /// The slot through which a general register reaches a vector, and a mask reaches a branch.
@@ -115,9 +115,27 @@ impl<'a> Allocator<'a> {
         // An accumulator in memory would make each block wait for the store of the block before.
         invariants.sort_by_cached_key(|&value| std::cmp::Reverse((self.is_accumulator(value), hot_uses(value))));
         for (value, register) in invariants.into_iter().zip(self.registers(Class::Vector).rev()).take(count) {
-            self.load(value, register);
+            match self.places.memory[value] {
+                Some(Memory::Ring { word, offset }) => self.load_ring(word, offset, register),
+                _ => self.load(value, register),
+            }
             self.assign(value, register);
             self.is_pinned[value] = true;
+        }
+    }
+
+    /// Scalar code has just filled the ring, 128 bits at a time. A wider load would wait for those stores to retire.
+    fn load_ring(&mut self, word: usize, offset: u32, register: u8) {
+        let [broadcast, insert] = [(Map::M0F38, 0x1a), (Map::M0F3A, 0x18)]
+            .map(|(map, byte)| self.selection.opcode(Prefix::P66, map, byte, false));
+        let first = self.address(Memory::Ring { word, offset });
+        self.code.vector(broadcast, Operands::new(register, 0, first));
+        for piece in 1..self.selection.isa.vector_bytes() / 16 {
+            let address = self.address(Memory::Ring { word, offset: offset + 16 * piece });
+            self.code.vector(
+                insert,
+                Operands { immediate: Some(piece as u8), ..Operands::new(register, register, address) },
+            );
         }
     }
 
