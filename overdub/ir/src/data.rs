@@ -313,6 +313,9 @@ macro_rules! primitives {
 
             pub(crate) fn of_scalars(element: Scalar, bytes: &[u8]) -> Array {
                 $(if element == <$rust>::TYPE {
+                    if let Ok(items) = bytemuck::checked::try_cast_slice::<u8, $rust>(bytes) {
+                        return Self::$variant(items.to_vec());
+                    }
                     let bits = bytes.chunks_exact(size_of::<$rust>()).map(|item| packed::read_bits(item, <$rust>::TYPE));
                     return Self::$variant(bits.map(Primitive::from_bits).collect());
                 })*
