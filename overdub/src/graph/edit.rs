@@ -51,12 +51,12 @@ impl Graph {
         let caller = Location::caller();
         let (created, redefined, retyped) = Default::default();
         let mut edit = Edit { graph: self, caller, created, redefined, retyped };
-        let outcome = guarded(|| body(&mut edit).and_then(|result| edit.check().map(|()| result)));
-        match outcome {
-            Ok(_) => edit.commit(),
+        let outcome = guarded(|| body(&mut edit).and_then(|result| Ok((result, edit.check()?))));
+        match &outcome {
+            Ok((_, cone)) => edit.commit(cone),
             Err(_) => edit.roll_back(),
         }
-        outcome.map_err(|error| at(error, caller))
+        outcome.map(|(result, _)| result).map_err(|error| at(error, caller))
     }
 
     fn link(&mut self, id: Id, definition: Definition, seen: &[Stamp]) {
@@ -177,17 +177,19 @@ impl Edit<'_> {
         self.retyped.push((id, std::mem::replace(&mut self.graph.slots[id].ty, ty)));
     }
 
-    /// Looks for a cycle, and then infers the types that the edit may have changed.
-    fn check(&mut self) -> Result<()> {
+    /// Looks for a cycle, and then infers the types that the edit may have changed. Returns the nodes that need new
+    /// ranks, each before its users.
+    fn check(&mut self) -> Result<SmallVec<[Id; 4]>> {
         let changed = self.redefined.iter().map(|former| former.id).chain(self.retyped.iter().map(|&(id, _)| id));
         let edited: SmallVec<[Id; 4]> = self.created.iter().copied().chain(changed).collect();
         let order = match edited[..] {
             [only] if self.graph.slots[only].users.is_empty() => edited.clone(),
+            [only] if self.retyped.is_empty() && self.keeps_rank_and_type(only) => return Ok(SmallVec::new()),
             _ => self.graph.slots.downstream(edited.iter().copied()).map_err(|cycle| self.cycle(&cycle))?.into(),
         };
         let unchecked = self.graph.slots.new_mark();
         edited.iter().for_each(|&id| self.graph.slots[id].mark = unchecked);
-        for id in order {
+        for &id in &order {
             let slot = &self.graph.slots[id];
             if slot.mark != unchecked {
                 continue;
@@ -205,7 +207,14 @@ impl Edit<'_> {
                 self.graph.slots[user].mark = unchecked;
             }
         }
-        Ok(())
+        Ok(order)
+    }
+
+    /// If so, the node is on no cycle, and nothing downstream needs a look.
+    fn keeps_rank_and_type(&self, id: Id) -> bool {
+        let (graph, slot) = (&self.graph, &self.graph.slots[id]);
+        slot.input_ids().all(|input| graph.slots[input].rank < slot.rank)
+            && slot.operator.as_ref().is_some_and(|operator| graph.infer(id, operator).is_ok_and(|ty| ty == slot.ty))
     }
 
     fn cycle(&self, cycle: &[Id]) -> Error {
@@ -216,8 +225,12 @@ impl Edit<'_> {
         Error::new(ErrorKind::Invalid, format!("this would make a cycle: {} -> {}", names.join(" -> "), names[0]))
     }
 
-    fn commit(self) {
+    fn commit(self, cone: &[Id]) {
         let graph = self.graph;
+        for &id in cone {
+            graph.slots[id].rank =
+                graph.slots[id].input_ids().map(|input| graph.slots[input].rank + 1).max().unwrap_or(0);
+        }
         for Former { id, definition, .. } in &self.redefined {
             let slot = &mut graph.slots[*id];
             if slot.operator.is_none() {

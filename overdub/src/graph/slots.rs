@@ -70,6 +70,8 @@ pub struct Slot {
     pub name: Arc<str>,
     pub call: Option<Box<CallKey>>,
     pub defined_at: Caller,
+    /// Greater than that of each input, between edits.
+    pub rank: u64,
     /// Scratch for walks. See [`Slots::new_mark`].
     pub mark: u64,
 }
@@ -100,6 +102,7 @@ impl Slot {
             name,
             call: None,
             defined_at,
+            rank: 0,
             mark: 0,
         }
     }
