@@ -151,10 +151,8 @@ impl<'a, 'device> Control<'a, 'device> {
             Op::Data(_) if !self.all(function.results(inst)).is_empty() => self.all(function.results(inst)),
             Op::Data(ref data) => {
                 // SAFETY: the bytes are those of the table.
-                vec![
-                    unsafe { self.session.copy_in(data.as_bytes().as_ptr(), data.as_bytes().len()) }?,
-                    data.len() as u64,
-                ]
+                let address = unsafe { self.session.copy_in(data.as_bytes().as_ptr(), data.as_bytes().len()) }?;
+                vec![address, data.len() as u64]
             }
             Op::Subview(view, start, end) => {
                 let ([address, len], [start, end]) =
