@@ -165,7 +165,7 @@ fn sliced_io_keeps_the_order_of_the_elements() {
         let (start, mut steps) = (n, 0);
         assert!(n > 0);
         while n != 1 {
-            n = if n % 2 == 0 { n / 2 } else { 3 * n + 1 };
+            n = if n & 1 == 0 { n / 2 } else { 3 * n + 1 };
             steps += 1;
         }
         if steps > 170 {

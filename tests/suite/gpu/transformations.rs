@@ -41,10 +41,10 @@ fn the_gradient_by_a_slice_has_the_cpus_bits() {
 fn draws_are_the_native_ones() {
     #[overdub]
     fn walks(random: &Random, ends: &mut [f64]) {
-        for i in 0..ends.len() {
+        for (i, end) in ends.iter_mut().enumerate() {
             let mut own = random.fold_in(i as u64);
             while own.uniform() < 0.8 {
-                ends[i] += own.normal();
+                *end += own.normal();
             }
         }
     }

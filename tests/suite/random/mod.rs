@@ -80,7 +80,7 @@ fn mixed(random: &mut Random, y: &mut [f64]) -> f64 {
     }
     let mut total = 0.0;
     for y in y.iter() {
-        while random.bits() % 3 > 0 {
+        while !random.bits().is_multiple_of(3) {
             total += y * random.uniform();
         }
     }

@@ -75,6 +75,7 @@ fn halved(x: &[f64]) -> f64 {
 
 /// It has memory of its own, so it is mapped one element at a time.
 #[overdub]
+#[allow(clippy::useless_vec)]
 fn tallied(x: f64) -> f64 {
     let mut table = vec![x; 3];
     table[x.abs() as usize % 3] = 2.0;

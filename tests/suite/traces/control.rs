@@ -88,7 +88,12 @@ fn draws_keep_their_order_in_branches_and_loops() {
         (sum, rows, random.normal::<f32>([2, 1]), random)
     };
     let ((sum, rows, last, after), mut native) = (run(Random::new(3), draw).unwrap(), Random::at(3, 4));
-    let terms: Vec<f64> = (0..6).filter_map(|_| (native.uniform() < 0.5).then(|| native.normal())).collect();
+    let mut terms = Vec::new();
+    for _ in 0..6 {
+        if native.uniform() < 0.5 {
+            terms.push(native.normal());
+        }
+    }
     assert!((1..6).contains(&terms.len()) && sum[0] == terms.iter().sum::<f64>());
     assert_eq!(rows, [0, 1].map(|index| native.fold_in(index).uniform_f32()));
     assert_eq!((last, after), (Array::from([[native.normal_f32()], [native.normal_f32()]]), native));

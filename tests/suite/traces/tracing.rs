@@ -66,7 +66,7 @@ fn constants_are_copied_when_they_are_traced() {
     let mut table = Array::from([[1.0, 2.0], [3.0, 4.0]]);
     let strided = ndarray::array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]];
     let traced = trace(placeholder::<f64>([]), |x| {
-        let mut own = vec![0.0];
+        let mut own = [0.0];
         let [plus, minus] = [0.0, -0.0].map(|zero| {
             own[0] = zero;
             constant(&own[..]).recip()

@@ -107,8 +107,8 @@ impl Job<'_> {
         for (source, &buffer) in sources.iter().zip(buffers) {
             addresses.push(match source {
                 Source::Device(address) => *address,
-                // SAFETY: a buffer spans its array, which is borrowed.
                 Source::Host(own) => {
+                    // SAFETY: a buffer spans its array, which is borrowed.
                     unsafe { session.copy_in(std::ptr::with_exposed_provenance(own.start), bytes(buffer)?) }?
                 }
             });
