@@ -21,7 +21,7 @@ fn narrowed<'ir>(op: Op, ir: &'ir Builder) -> Option<Expr<'ir>> {
 type Losses = Arc<Mutex<BTreeMap<(u32, String), f64>>>;
 
 /// Does each op both ways, and calls the host where `f32` is off by more than `tolerance`.
-fn record_losses(tolerance: f64, losses: Losses) -> ModulePass {
+fn record_losses(tolerance: f64, losses: Losses) -> impl Pass {
     ModulePass::new("record losses", move |module| {
         let mut check = |copier: &Copier<'_>, inst: Inst| {
             let (ir, location) = (copier.builder(), copier.source().location(inst)?);

@@ -3,7 +3,7 @@
 use overdub::prelude::*;
 
 /// A pass is one `match`.
-fn halve() -> Rewrite {
+fn halve() -> impl Pass {
     Rewrite::new("halve", |op, ir| match op {
         Op::Div(x, y) if ir.constant(y) == Some(2.0) => Some(ir.value(x) * 0.5),
         _ => None,

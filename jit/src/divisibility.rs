@@ -1,9 +1,9 @@
 //! Tests for a remainder of zero without dividing.
 
-use overdub_ir::{Expr, Op, Rewrite};
+use overdub_ir::{Expr, Op, Pass, Rewrite};
 
 /// Rewrites `a % constant == 0`, and `!= 0`.
-pub fn pass() -> Rewrite {
+pub fn pass() -> impl Pass {
     Rewrite::new("divisibility", |op, ir| {
         let (Op::Eq(remainder, zero) | Op::Ne(remainder, zero)) = op else { return None };
         let known = |value| ir.literal(value)?.as_int();

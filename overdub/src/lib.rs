@@ -104,9 +104,9 @@ pub use split::Halves;
 pub mod prelude {
     pub use crate::passes::{Fuse, Specialise};
     pub use crate::{Array, Context, Criterion, ModulePass, Op, Pass, Reflect, Rewrite, SplitMode, overdub, reflect};
-    pub use crate::{Each, Random, Same, Wrt, stop_gradient};
+    pub use crate::{Each, Math, Random, Same, Wrt, stop_gradient};
     #[cfg(feature = "jit")]
-    pub use crate::{Lazy, Schedule, broadcast, jit, lazy, slice_io, tensor};
+    pub use crate::{Lazy, Options, Schedule, broadcast, jit, lazy, slice_io, tensor};
     #[cfg(feature = "jit")]
     pub use crate::{grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
 }

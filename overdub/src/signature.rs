@@ -11,6 +11,14 @@ use crate::data::ty::{Form, HostTy, Ty};
 
 mod sealed {
     pub trait Sealed {}
+
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a function of up to 12 parameters",
+        note = "name an annotated function, with no `()`"
+    )]
+    pub trait Shaped<S> {}
+
+    pub trait Compilable<S> {}
 }
 
 /// A parameter type: a [`Reflect`] type, or a reference to one. A reference is named with `'static`, and borrowed for
@@ -161,6 +169,9 @@ impl Signature for Untyped {
 )]
 pub trait Func<S>: Copy {}
 
+// In two steps, so that rustc knows the signature when it meets a bad type, and names that type.
+impl<S, F: Copy + sealed::Shaped<S> + sealed::Compilable<S>> Func<S> for F {}
+
 /// Calls a macro once for each arity, with a name and a type for each parameter, and a spare type name.
 macro_rules! with_arities {
     ($macro:ident) => {
@@ -192,10 +203,13 @@ macro_rules! signatures {
             }
         }
 
-        // The second bound keeps a function that needs a `'static` slice from being handed a short borrow.
-        impl<Function, R: Ret, $($ty: Arg),*> Func<fn($($ty),*) -> R> for Function
+        #[diagnostic::do_not_recommend]
+        impl<Function: Fn($($ty),*) -> R, R, $($ty),*> sealed::Shaped<fn($($ty),*) -> R> for Function {}
+
+        // The bound keeps a function that needs a `'static` slice from being handed a short borrow.
+        impl<Function, R: Ret, $($ty: Arg),*> sealed::Compilable<fn($($ty),*) -> R> for Function
         where
-            Function: Copy + Fn($($ty),*) -> R + for<'a> Fn($($ty::At<'a>),*) -> R,
+            Function: for<'a> Fn($($ty::At<'a>),*) -> R,
         {
         }
     };

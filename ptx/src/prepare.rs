@@ -49,6 +49,9 @@ fn refusal(reason: String, help: impl Into<String>) -> Error {
 
 fn host_call(host: &overdub_ir::Host) -> Error {
     let name = host.name().rsplit("::").next().filter(|_| !host.name().contains(['<', '"'])).unwrap_or(host.name());
+    if let Some(way) = host.way_to_ir() {
+        return refusal(format!("`{name}` has no IR, so it runs on the host"), way);
+    }
     if host.effects().is_all() {
         let help = format!("add #[overdub] to `{name}`, or pass its result in as an argument");
         return refusal(format!("`{name}` is not annotated, so it runs on the host"), help);

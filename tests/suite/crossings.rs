@@ -11,7 +11,7 @@ use crate::support::backends::widths;
 use crate::support::gpu::device;
 
 /// It changes results, so that a test can tell whether it ran.
-fn halves_to_quarters() -> Rewrite {
+fn halves_to_quarters() -> impl Pass {
     Rewrite::new("quarter", |op, ir| match op {
         Op::Div(x, y) if ir.constant(y) == Some(2.0) => Some(ir.value(x) * 0.25),
         _ => None,

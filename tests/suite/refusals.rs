@@ -166,4 +166,40 @@ fn an_associated_function_never_passes_for_a_free_one_of_its_name() {
     }
     assert_eq!((twin(), Owner::twin()), (1, 2));
     assert!(refusal(twin).message().contains("is not annotated"));
+    assert_eq!(refusal(Owner::twin).help(), Some("move #[overdub] to its `impl` block"));
+}
+
+#[test]
+fn what_needs_a_callees_ir_says_why_it_has_none() {
+    #[overdub]
+    fn median(x: &[f64]) -> f64 {
+        let mut sorted = x.to_vec();
+        sorted.sort_by(|a, b| a.total_cmp(b));
+        sorted[x.len() / 2]
+    }
+    #[derive(Clone, Copy, overdub::Reflect)]
+    struct Scale(f64);
+    impl Scale {
+        #[overdub]
+        fn twice(&self) -> f64 {
+            2.0 * self.0
+        }
+    }
+    #[overdub]
+    fn by_path(x: &[f64]) -> f64 {
+        median(x)
+    }
+    #[overdub]
+    fn by_method(x: &[f64]) -> f64 {
+        Scale(x[0]).twice()
+    }
+    let causes =
+        ["`sort_by` with a closure can't be compiled; write it as a loop", "move #[overdub] to its `impl` block"];
+    for (program, cause) in [reflect(by_path).unwrap(), reflect(by_method).unwrap()].into_iter().zip(causes) {
+        let strict = program.jit_with(overdub::Options::new().strict(true));
+        for error in [program.grad(overdub::Wrt::<0>).err(), program.ptx().err(), strict.err()] {
+            let help = error.unwrap().help().unwrap().to_owned();
+            assert!(help.contains(cause) && help.contains(file!()), "{help}");
+        }
+    }
 }

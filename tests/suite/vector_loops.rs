@@ -396,3 +396,15 @@ fn loops_that_count_and_may_end_early() {
         for (length, from, end) in [(400, -200, 400), (400, 0, 250), (200, 5, 400), (400, 301, 400), (400, 9, -9)]);
     assert!(vector_share(total_from, &[shared(&items), 0.into(), 400.into()], 300) > 0.85);
 }
+
+#[test]
+fn a_slice_of_tuples_is_named_as_the_obstacle() {
+    #[overdub]
+    fn products(pairs: &[(f64, f64)], y: &mut [f64]) {
+        for (y, &(a, b)) in y.iter_mut().zip(pairs) {
+            *y = a * b;
+        }
+    }
+    let report = overdub::jit(products).unwrap().loops()[0].to_string();
+    assert!(report.contains("keep each field in a slice of its own"), "{report}");
+}

@@ -36,6 +36,10 @@ impl<'a> Obstacles<'a> {
             _ if let Some(&reason) = self.refused_loops.get(&inst) => {
                 Some(Obstacle::new(reason, function.location(inst)))
             }
+            Op::Load(..) if function.scalar(function.results(inst)[0]).is_none() => {
+                let reason = "it reads a slice of tuples, structs or arrays; keep each field in a slice of its own";
+                Some(Obstacle::new(reason, function.location(inst)))
+            }
             _ if function.results(inst).iter().any(|&result| function.scalar(result).is_none()) => {
                 Some(Obstacle::new("it makes a slice, tuple or buffer on each pass", function.location(inst)))
             }

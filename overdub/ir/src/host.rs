@@ -20,6 +20,8 @@ struct Declaration {
     effects: Effects,
     consumed: Vec<usize>,
     thunk: Option<Arc<Thunk>>,
+    /// Why it has no IR, if it is annotated.
+    refusal: Option<Error>,
 }
 
 impl Host {
@@ -37,6 +39,7 @@ impl Host {
             effects,
             consumed: Vec::new(),
             thunk: Some(Arc::new(thunk)),
+            refusal: None,
         }))
     }
 
@@ -55,6 +58,22 @@ impl Host {
         Host(Arc::new(declaration))
     }
 
+    /// Records why the function has no IR, though it is annotated.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn refused_for(self, refusal: Option<Error>) -> Host {
+        Host(Arc::new(Declaration { refusal, ..Arc::unwrap_or_clone(self.0) }))
+    }
+
+    /// The remedy for a call that needs IR, if the function is annotated and has none.
+    #[doc(hidden)]
+    pub fn way_to_ir(&self) -> Option<String> {
+        let refusal = self.0.refusal.as_ref()?;
+        let place = refusal.location().map_or(String::new(), |location| format!(" at {location}"));
+        let help = refusal.help().map_or(String::new(), |help| format!("; {help}"));
+        Some(format!("it is annotated, but{place}, {}{help}", refusal.message()))
+    }
+
     /// The places of the parameters that the call drops, in order.
     pub fn consumed(&self) -> &[usize] {
         &self.0.consumed
@@ -62,7 +81,7 @@ impl Host {
 
     /// A host function as IR text declares it, with no code.
     pub(crate) fn unbound(name: String, signature: Signature, effects: Effects) -> Host {
-        Host(Arc::new(Declaration { name, signature, effects, consumed: Vec::new(), thunk: None }))
+        Host(Arc::new(Declaration { name, signature, effects, consumed: Vec::new(), thunk: None, refusal: None }))
     }
 
     /// The name in messages and IR text.

@@ -123,7 +123,8 @@ impl Plan {
                 _ if DEFINITIONS.iter().any(is_called) => continue,
                 _ => (
                     "though it is not annotated, and no annotated function calls it",
-                    "put #[overdub] on it or on its callers, or add `optional` to the hook's attribute",
+                    "put #[overdub] on its callers; if none is expected, write `optional` in the hook's attribute, or use \
+                     `Mock::replace_optional`",
                 ),
             };
             let verb = if place.0 { "replaces" } else { "observes" };

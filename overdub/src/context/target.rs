@@ -15,7 +15,7 @@ use crate::signature::with_arities;
 #[diagnostic::on_unimplemented(
     message = "the hook doesn't have the signature of its callee",
     label = "this doesn't take `{Params}` and return `{R}`",
-    note = "a replacement has its callee's parameters and result, and the callee is a safe function"
+    note = "a replacement has its callee's parameters and result, and the callee is the path of a safe function, with no `()`"
 )]
 pub trait Callable<Params, R> {
     const PARAMS: &'static [Type];
@@ -74,6 +74,11 @@ impl Target {
     #[inline(always)]
     pub fn new<Params, R, F: Callable<Params, R>>(spelling: Spelling, _: F) -> Target {
         Target { spelling, item: describe::<F>, params: F::PARAMS, result: describe::<R> }
+    }
+
+    /// The callee, as the hook writes it.
+    pub(crate) fn text(&self) -> &'static str {
+        self.spelling.text
     }
 
     #[inline(always)]

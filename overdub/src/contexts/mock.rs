@@ -1,5 +1,6 @@
 use std::any::type_name_of_val;
 use std::fmt;
+use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
 use crate::CallKind;
@@ -26,11 +27,37 @@ use crate::signature::with_arities;
 /// assert_eq!(mock.run(port), Some(8080));
 /// assert_eq!(mock.calls(), [1]);
 /// ```
+///
+/// It sees only the calls that are written in annotated code: `Instant::elapsed` calls `Instant::now` inside std, where
+/// no mock reaches. [`Clock`](super::Clock) replaces both.
+///
+/// # Panics
+/// When it is dropped, if it has run and a closure of [`replace`](Self::replace) never answered a call. That is how a
+/// forgotten `#[overdub]` shows.
 #[derive(Default)]
 pub struct Mock {
     targets: Targets,
     stand_ins: Vec<Box<Answerer>>,
     calls: Vec<u64>,
+    /// For each stand-in, where it was added, unless it is optional.
+    required: Vec<Option<Unused>>,
+}
+
+/// The user's line, for the complaint that what it made was never used.
+pub(super) struct Unused(&'static Location<'static>);
+
+impl Unused {
+    #[track_caller]
+    pub fn here() -> Unused {
+        Unused(Location::caller())
+    }
+
+    pub fn report(&self, message: &str, help: &str) {
+        // A second panic would abort, and hide the first.
+        if !std::thread::panicking() {
+            panic!("{message}\n --> {}\n  = help: {help}", self.0);
+        }
+    }
 }
 
 type Answerer = dyn FnMut(&Offer<'_>) + Send;
@@ -38,16 +65,21 @@ type Answerer = dyn FnMut(&Offer<'_>) + Send;
 /// The callees of a context that chooses them at run time.
 #[derive(Default)]
 pub(crate) struct Targets {
-    list: Vec<Target>,
+    /// Each, and whether it is optional.
+    list: Vec<(Target, bool)>,
     plan: OnceLock<Arc<Plan>>,
 }
 
 impl Targets {
     /// Returns the place of the callee's replacement.
     pub fn add<Params, R>(&mut self, callee: impl Callable<Params, R>, is_one_instance: bool) -> usize {
+        self.push(callee, is_one_instance, false)
+    }
+
+    fn push<Params, R>(&mut self, callee: impl Callable<Params, R>, is_one_instance: bool, is_optional: bool) -> usize {
         let path = type_name_of_val(&callee);
-        self.list
-            .push(Target::new(Spelling::new(path, function_name(path), CallKind::Function, is_one_instance), callee));
+        let spelling = Spelling::new(path, function_name(path), CallKind::Function, is_one_instance);
+        self.list.push((Target::new(spelling, callee), is_optional));
         self.plan.take();
         self.list.len() - 1
     }
@@ -55,7 +87,9 @@ impl Targets {
     pub fn plan<C: 'static>(&self) -> Arc<Plan> {
         let build = || {
             let mut plan = Plan::new::<C>(false, false);
-            self.list.iter().for_each(|&target| plan.replace(target, false, InCompiledCode::default()));
+            for &(target, is_optional) in &self.list {
+                plan.replace(target, is_optional, InCompiledCode::default());
+            }
             plan.finish()
         };
         self.plan.get_or_init(build).clone()
@@ -106,13 +140,37 @@ impl Mock {
 
     /// Makes `stand_in` answer the calls of `callee`, wherever `#[replace(callee)]` would apply. It runs outside the
     /// mock, so it can call the original. Compiled code can't call it.
+    ///
+    /// The closure owns its state, so write `move`. To look at that state from outside, share it in an `Arc`, or write a
+    /// [`context`](macro@crate::context), whose fields stay yours.
     #[must_use]
+    #[track_caller]
     pub fn replace<Params, R, Modes>(
+        self,
+        callee: impl Callable<Params, R>,
+        stand_in: impl StandIn<Params, R, Modes> + Send + 'static,
+    ) -> Mock {
+        self.with(callee, stand_in, Some(Unused::here()))
+    }
+
+    /// As [`replace`](Self::replace), for a callee that may never be called.
+    #[must_use]
+    pub fn replace_optional<Params, R, Modes>(
+        self,
+        callee: impl Callable<Params, R>,
+        stand_in: impl StandIn<Params, R, Modes> + Send + 'static,
+    ) -> Mock {
+        self.with(callee, stand_in, None)
+    }
+
+    fn with<Params, R, Modes>(
         mut self,
         callee: impl Callable<Params, R>,
         mut stand_in: impl StandIn<Params, R, Modes> + Send + 'static,
+        required: Option<Unused>,
     ) -> Mock {
-        self.targets.add(callee, false);
+        self.targets.push(callee, false, required.is_none());
+        self.required.push(required);
         self.stand_ins.push(Box::new(move |offer| stand_in.answer(offer)));
         self.calls.push(0);
         self
@@ -121,6 +179,26 @@ impl Mock {
     /// How many calls each closure has answered, in the order that they were added.
     pub fn calls(&self) -> &[u64] {
         &self.calls
+    }
+
+    /// A plan is made on the first run after the last change.
+    pub(super) fn has_run(&self) -> bool {
+        self.targets.plan.get().is_some()
+    }
+
+    pub(super) fn plan_for<C: 'static>(&self) -> Arc<Plan> {
+        self.targets.plan::<C>()
+    }
+}
+
+impl Drop for Mock {
+    fn drop(&mut self) {
+        for ((required, &calls), (target, _)) in self.required.iter().zip(&self.calls).zip(&self.targets.list) {
+            if let Some(required) = required.as_ref().filter(|_| calls == 0 && self.has_run()) {
+                let help = "put #[overdub] on the function that makes the call, or use `replace_optional`";
+                required.report(&format!("no call of `{}` reached this `Mock`", target.text()), help);
+            }
+        }
     }
 }
 
@@ -132,7 +210,7 @@ unsafe impl Hooks for Mock {
     }
 
     fn own_plan(&self) -> Option<Arc<Plan>> {
-        Some(self.targets.plan::<Mock>())
+        Some(self.plan_for::<Mock>())
     }
 
     fn replace(&mut self, offer: &Offer<'_>) {

@@ -1,5 +1,6 @@
 //! Ready-made contexts. Each is used through [`Context`](crate::Context), and nests with any other.
 
+mod clock;
 pub(crate) mod json;
 pub(crate) mod memoiser;
 pub(crate) mod mock;
@@ -9,6 +10,7 @@ mod output;
 mod profiler;
 mod tracer;
 
+pub use clock::Clock;
 pub use memoiser::Memoiser;
 pub use mock::Mock;
 pub use nan::{Nan, NanFinder};

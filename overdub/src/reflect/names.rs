@@ -66,6 +66,17 @@ impl Name {
         self.path.rsplit("::").nth(1).unwrap_or_default()
     }
 
+    /// Whether this may be the function at `path`. A method call knows only the last segment of its receiver's type.
+    pub fn may_mean(&self, path: &str) -> bool {
+        let other = Name::parse(path);
+        let holder = |name: &Name| match without_arguments(&name.owner).rsplit("::").next() {
+            Some("") | None => name.parent().to_owned(),
+            Some(owner) => owner.to_owned(),
+        };
+        let is_whole = self.path.matches("::").count() > 1;
+        self.function == other.function && holder(self) == holder(&other) && (!is_whole || self.path == other.path)
+    }
+
     pub fn scalar_owner(&self) -> Option<Scalar> {
         macro_rules! by_name {
             ($($scalar:ty)*) => {

@@ -208,6 +208,9 @@ impl Callee {
                 let unlisted = unlisted.at(&definition.span.in_source(&definition.source()));
                 return definition.function().err().unwrap_or(unlisted);
             }
+            if let Some(refusal) = refusal_of(&Name::parse(self.name)) {
+                return refusal;
+            }
             let help = match self.name {
                 name if name.ends_with("{{closure}}") || name.starts_with("fn(") || name.starts_with("for<") => {
                     "pass an annotated function by its name"
@@ -218,6 +221,14 @@ impl Callee {
                 .with_help(help)
         })
     }
+}
+
+/// Why the function has no syntax tree, if it has the attribute and no tree.
+pub(crate) fn refusal_of(name: &Name) -> Option<Error> {
+    let is_it = |definition: &&Definition| {
+        definition.name == name.function && definition.role == Role::Compiled && name.may_mean(definition.path())
+    };
+    DEFINITIONS.iter().filter(is_it).find_map(|definition| definition.function().err())
 }
 
 /// The IR of the derivative that the function at `path` has of its own.

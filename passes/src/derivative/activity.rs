@@ -146,12 +146,16 @@ fn check_gate(function: &Function, inst: Inst, calls: &Calls) -> Result<()> {
                 "`{}` runs on the host and has no derivative, but the result may depend on what it is given",
                 host.name()
             ),
-            "annotate it, give it a rule with #[overdub(no_ir, derivative = ..)], or pass its arguments through \
-             `stop_gradient`; if it only does IO, mark it with #[overdub(effect)]",
+            host.way_to_ir().unwrap_or_else(|| {
+                "annotate it, give it a rule with #[overdub(no_ir, derivative = ..)], or pass its arguments through \
+                 `stop_gradient`; if it only does IO, mark it with #[overdub(effect)]"
+                    .into()
+            }),
         ),
         Op::FromBits(_) => (
             "a float that is made from the bits of another has no derivative".into(),
-            "give the function a rule with #[overdub(derivative = ..)], or pass the float through `stop_gradient`",
+            "give the function a rule with #[overdub(derivative = ..)], or pass the float through `stop_gradient`"
+                .into(),
         ),
         _ => return Ok(()),
     };

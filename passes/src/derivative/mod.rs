@@ -36,7 +36,9 @@ fn chosen_places(params: &[Param], entry: &Function) -> Result<Vec<usize>> {
         return refuse(format!("a value of type {ty}"), "pass strings and opaque values as arguments of their own");
     }
     if !chosen.any(holds_floats) {
-        return refuse("arguments that hold no float".into(), "choose an argument that is or holds an `f32` or `f64`");
+        let help = "choose an argument that is or holds an `f32` or `f64`: `grad(f)` takes the first, and \
+                    `reflect(f)?.grad(Wrt::<1>)` the second";
+        return refuse("arguments that hold no float".into(), help);
     }
     Ok(places)
 }

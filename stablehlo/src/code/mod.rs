@@ -269,6 +269,7 @@ impl<'h, 'm> Emitter<'h, 'm> {
             Op::Call(Callee::Host(host), _) => {
                 let help = match host.only_does_io() {
                     true => "remove it, or take it out with a pass".into(),
+                    false if let Some(way) = host.way_to_ir() => way,
                     false => format!("add #[overdub] to `{}`, or pass its result in as an argument", host.name()),
                 };
                 return self

@@ -27,7 +27,7 @@ fn a_replacement_with_state_is_a_host_call_when_compiled() {
 static HALVINGS: AtomicUsize = AtomicUsize::new(0);
 
 /// Wrong on purpose, so that its effect shows.
-fn quarter() -> Rewrite {
+fn quarter() -> impl Pass {
     Rewrite::new("quarter", |op, ir| match op {
         Op::Div(x, y) if ir.constant(y) == Some(2.0) => {
             HALVINGS.fetch_add(1, Ordering::Relaxed);
@@ -162,7 +162,7 @@ struct Halved;
 impl Halved {}
 
 /// Wrong on purpose, so that its effect shows.
-fn quarter_of_eighths() -> Rewrite {
+fn quarter_of_eighths() -> impl Pass {
     Rewrite::new("quarter", |op, ir| match op {
         Op::Div(x, y) if ir.constant(y) == Some(8.0) => Some(ir.value(x) * 0.25),
         _ => None,
@@ -298,7 +298,7 @@ fn a_replacement_outside_the_subset_is_a_host_call_of_any_reflected_types() {
         }
     }
     assert_eq!(Wide.run(|| describe(&[1])), ("18446744073709551616".into(), 3));
-    let mut mock = Mock::new().replace(label, |_: &[u8], _: &mut i32| String::new());
+    let mut mock = Mock::new().replace_optional(label, |_: &[u8], _: &mut i32| String::new());
     assert!(refusal(|| mock.run(|| Halved.run(|| describe(&[1])))).contains("compiled code can't call it"));
 }
 

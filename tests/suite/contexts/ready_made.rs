@@ -1,9 +1,9 @@
 //! The contexts in `overdub::contexts`.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
-use overdub::contexts::{Capture, Memoiser, Mock, NanFinder, Profiler, Tracer};
+use overdub::contexts::{Capture, Clock, Memoiser, Mock, NanFinder, Profiler, Tracer};
 use overdub::prelude::*;
 
 use super::refusal;
@@ -113,4 +113,33 @@ fn a_mock_answers_with_closures() {
         refusal(|| Mock::new().replace(thread::yield_now, || ()).run(greeting))
             .contains("no annotated function calls it")
     );
+    assert_eq!(Mock::new().replace_optional(thread::yield_now, || ()).run(|| 1), 1);
+}
+
+#[test]
+fn a_mock_or_clock_that_no_call_reached_says_so() {
+    fn forgotten() -> Instant {
+        Instant::now()
+    }
+    let (then, line) = (Instant::now(), format!("{}:{}:", file!(), line!() + 1));
+    let message = refusal(|| Mock::new().replace(Instant::now, move || then).run(forgotten));
+    assert!(message.contains("no call of `std::time::Instant::now` reached") && message.contains(&line), "{message}");
+    assert!(refusal(|| Clock::new().run(forgotten)).contains("no call reached this `Clock`"));
+    // What never ran has nothing to report.
+    drop((Mock::new().replace(Instant::now, move || then), Clock::new()));
+}
+
+#[test]
+fn a_clock_answers_every_way_to_read_the_time() {
+    #[overdub]
+    fn nap(seconds: u64) -> (Duration, Duration, Duration, Option<Duration>) {
+        let (start, date) = (Instant::now(), SystemTime::now());
+        thread::sleep(Duration::from_secs(seconds));
+        let since_epoch = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap();
+        (start.elapsed(), Instant::now() - start, since_epoch, date.elapsed().ok())
+    }
+    let (mut clock, seconds) = (Clock::at(SystemTime::UNIX_EPOCH), Duration::from_secs);
+    clock.advance(seconds(5));
+    assert_eq!(clock.run(|| nap(20)), (seconds(20), seconds(20), seconds(25), Some(seconds(20))));
+    assert_eq!(clock.elapsed(), seconds(25));
 }

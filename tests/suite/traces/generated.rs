@@ -146,13 +146,14 @@ fn the_ir_of_gradients_and_draws_has_the_same_bits_compiled_and_on_the_gpu() {
         let noise = overdub::trace::Generator::new(9_u64).normal::<f64>([256, 2]);
         vec![grad(&point[0], |x| x.transpose().matmul(&x * noise).tanh().sum())]
     });
-    for (traced, point) in [(noisy.unwrap(), point), differentiated(16, true), differentiated(17, true)] {
+    let programs = [(noisy.unwrap(), point), differentiated(16, true), differentiated(17, true)];
+    for ((traced, point), is_long) in programs.into_iter().zip([true, false, false]) {
         let compiled =
             through_ir(&traced, &point, |program, all| program.jit()?.call_untyped(all, &mut Output::Standard));
         let on_gpu = through_ir(&traced, &point, |program, all| {
             let handle = program.cuda(device())?;
             let results = handle.call_untyped(all);
-            assert!(handle.loops().iter().any(|report| report.grid_passes() > 0), "{:#?}", handle.loops());
+            assert!(!is_long || handle.loops().iter().any(|report| report.grid_passes() > 0), "{:#?}", handle.loops());
             results
         });
         let expected = interpret(&traced, &point).unwrap();

@@ -31,7 +31,7 @@ fn damp(x: &[f32], y: &mut [f32]) {
     }
 }
 
-fn halve(name: &'static str) -> Rewrite {
+fn halve(name: &'static str) -> impl Pass {
     Rewrite::new(name, |op, ir| match op {
         Op::Div(x, y) if ir.constant(y) == Some(2.0) => Some(ir.value(x) * 0.5),
         _ => None,

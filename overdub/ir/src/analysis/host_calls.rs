@@ -78,9 +78,8 @@ impl Module {
         let name = call.name();
         let help = match call.effects() {
             _ if call.host.only_does_io() => "move it into a callback with `slice_io`, or remove it".into(),
-            effects if effects.is_all() => {
-                format!("add #[overdub] to `{name}`; if it has that, `reflect` on it says why it has no IR")
-            }
+            _ if let Some(way) = call.host.way_to_ir() => way,
+            effects if effects.is_all() => format!("add #[overdub] to `{name}`"),
             _ => "do this in the caller, and pass numbers in and out".into(),
         };
         let message = format!("`{name}` runs on the host, which strict compilation doesn't allow");

@@ -4,31 +4,27 @@ use std::borrow::Cow;
 
 use crate::{Module, Pass, Result};
 
-type Body = dyn Fn(&Module) -> Result<Module> + Send + Sync;
-
 /// A pass that is a closure from one module to another.
-pub struct ModulePass {
+#[derive(Clone)]
+pub struct ModulePass<Body> {
     name: Cow<'static, str>,
-    body: Box<Body>,
+    body: Body,
 }
 
-impl std::fmt::Debug for ModulePass {
+impl<Body> std::fmt::Debug for ModulePass<Body> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("ModulePass").field("name", &self.name).finish_non_exhaustive()
     }
 }
 
-impl ModulePass {
+impl<Body: Fn(&Module) -> Result<Module>> ModulePass<Body> {
     /// A pass that runs `body`.
-    pub fn new(
-        name: impl Into<Cow<'static, str>>,
-        body: impl Fn(&Module) -> Result<Module> + Send + Sync + 'static,
-    ) -> ModulePass {
-        ModulePass { name: name.into(), body: Box::new(body) }
+    pub fn new(name: impl Into<Cow<'static, str>>, body: Body) -> Self {
+        ModulePass { name: name.into(), body }
     }
 }
 
-impl Pass for ModulePass {
+impl<Body: Fn(&Module) -> Result<Module>> Pass for ModulePass<Body> {
     fn name(&self) -> &str {
         &self.name
     }

@@ -56,11 +56,10 @@ impl Module {
     }
 }
 
-type Rule = dyn for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>> + Send + Sync;
-
 /// A pass that offers each op with one result to a closure, in every function and region.
 ///
-/// The op's operands are already values of the new function. What the closure emits takes the op's location.
+/// The op's operands are already values of the new function. What the closure emits takes the op's location. The
+/// closure may borrow, and a function that makes a `Rewrite` returns `impl Pass`.
 ///
 /// ```
 /// use overdub_ir::{Op, Rewrite};
@@ -70,28 +69,26 @@ type Rule = dyn for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>> + Send + Sync
 ///     _ => None,
 /// });
 /// ```
-pub struct Rewrite {
+#[derive(Clone)]
+pub struct Rewrite<Rule> {
     name: Cow<'static, str>,
-    rule: Box<Rule>,
+    rule: Rule,
 }
 
-impl std::fmt::Debug for Rewrite {
+impl<Rule> std::fmt::Debug for Rewrite<Rule> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Rewrite").field("name", &self.name).finish_non_exhaustive()
     }
 }
 
-impl Rewrite {
+impl<Rule: for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>>> Rewrite<Rule> {
     /// A pass that replaces an op by what `rule` returns, and keeps it on `None`.
-    pub fn new(
-        name: impl Into<Cow<'static, str>>,
-        rule: impl for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>> + Send + Sync + 'static,
-    ) -> Rewrite {
-        Rewrite { name: name.into(), rule: Box::new(rule) }
+    pub fn new(name: impl Into<Cow<'static, str>>, rule: Rule) -> Self {
+        Rewrite { name: name.into(), rule }
     }
 }
 
-impl Pass for Rewrite {
+impl<Rule: for<'ir> Fn(Op, &'ir Builder) -> Option<Expr<'ir>>> Pass for Rewrite<Rule> {
     fn name(&self) -> &str {
         &self.name
     }

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Expr, ExprCall, ExprMethodCall, UnOp};
 
-use super::expr::{first_span, misplaced_closure, optional, unsupported};
+use super::expr::{first_span, optional, unsupported};
 use super::scope::{gate_name, slot_name, spelling, Part, Reflector};
 use super::{Reflected, Refusal};
 use crate::crate_text::{declarations, Takes};
@@ -140,7 +140,10 @@ impl Reflector<'_> {
         for argument in &call.args {
             arguments.push(match unwrapped(argument) {
                 Expr::Closure(_) if takes_closure => self.function_argument(argument)?,
-                Expr::Closure(_) => return Err(misplaced_closure(argument)),
+                _ if !takes_closure && self.is_closure(argument) => {
+                    let remedy = "write it as a loop, or move the call into an unannotated callee";
+                    return Err(Refusal::new(method, format!("`{name}` with a closure"), remedy));
+                }
                 _ if takes_closure => self.function_argument(argument).map(|part| self.probe(part))?,
                 _ => self.typed(argument)?,
             });
@@ -166,6 +169,15 @@ impl Reflector<'_> {
             decoy: #decoy, namesakes: #namesakes,
         }));
         Ok(Part { kind, ..part })
+    }
+
+    fn is_closure(&self, expr: &Expr) -> bool {
+        match unwrapped(expr) {
+            Expr::Path(path) if path.qself.is_none() => {
+                path.path.get_ident().is_some_and(|name| self.names_closure(name))
+            }
+            expr => matches!(expr, Expr::Closure(_)),
+        }
     }
 
     fn is_immutable_variable(&self, expr: &Expr) -> bool {

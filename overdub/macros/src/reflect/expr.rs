@@ -267,10 +267,14 @@ impl Reflector<'_> {
         })
     }
 
+    pub fn names_closure(&self, name: &syn::Ident) -> bool {
+        self.candidates(name).last().is_some_and(|&variable| self.variables[variable].is_closure)
+    }
+
     /// `takes_closure` says that a closure may stand here, since nothing would coerce it to a function pointer.
     pub fn path(&mut self, path: &ExprPath, takes_closure: bool) -> Reflected<Part> {
         let Some(name) = path.path.get_ident().filter(|_| path.qself.is_none()) else { return Ok(self.constant(path)) };
-        if !takes_closure && self.candidates(name).last().is_some_and(|&variable| self.variables[variable].is_closure) {
+        if !takes_closure && self.names_closure(name) {
             return Err(misplaced_closure(path));
         }
         Ok(self.variable(name).unwrap_or_else(|| self.constant(path)))
@@ -493,7 +497,7 @@ fn last_span(expr: &Expr) -> Span {
     }
 }
 
-pub fn misplaced_closure(code: impl ToTokens) -> Refusal {
+fn misplaced_closure(code: impl ToTokens) -> Refusal {
     let remedy = "bind it with a plain `let` and call it, or pass it to a method of an iterator or `Option`";
     Refusal::new(code, "a closure in this place", remedy)
 }

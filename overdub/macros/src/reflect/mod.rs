@@ -129,7 +129,9 @@ pub fn signature_refusal(function: &Function<'_>) -> Option<Refusal> {
         FnArg::Receiver(receiver) => matches!(receiver.kind, ReceiverKind::Typed(..)),
     };
     let (what, remedy) = match signature.inputs.iter().find(|input| has_condition(input)) {
-        _ if is_associated_alone(function) => ("an associated function", "put #[overdub] on its `impl` block"),
+        _ if is_associated_alone(function) => {
+            ("an associated function that is annotated alone", "move #[overdub] to its `impl` block")
+        }
         Some(input) => return Some(Refusal::new(input, "this parameter", "write it as `name: Type`, or as `&self`")),
         _ if mentions(&signature.inputs, "impl") || mentions(&signature.output, "impl") => {
             ("a function with `impl Trait` in its signature", "name the types, and keep closures inside the function")

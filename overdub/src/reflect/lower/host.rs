@@ -128,9 +128,11 @@ impl<'a> Lowerer<'a, '_> {
             .iter()
             .map(|ty| if let Type::View(element, _) = ty { Type::Buffer(element.clone()) } else { ty.clone() });
         let signature = Signature::new(values.iter().map(|&value| self.ir.ty(value)), returned);
+        let refusal = self.program.reason_by_name(&name);
         let host = Host::new(name, signature, call.effects, move |operands, output| {
             thunk::run(&*thunk, &terms, operands, output)
         });
+        let host = host.refused_for(refusal);
         let results = self.ir.push(Op::Call(
             ir::Callee::Host(host.consuming(consumed.iter().map(|consumed| consumed.0))),
             values.into(),

@@ -11,7 +11,8 @@ use overdub_ir::{
 use super::lower_function;
 use crate::context::plan::Plan;
 use crate::data::ty::{Form, Ty};
-use crate::reflect::registry::{Callee, Instance, Role, unsupported};
+use crate::reflect::names::Name;
+use crate::reflect::registry::{Callee, Instance, Role, refusal_of, unsupported};
 use crate::reflect::syntax::{Function, Span};
 use crate::reflect::witness::Witness;
 
@@ -131,6 +132,13 @@ impl Program<'_> {
         )
     }
 
+    /// As [`reason`](Self::reason), for the name of a host call. A name may fit another function, so it is for messages.
+    pub fn reason_by_name(&self, name: &str) -> Option<Error> {
+        let name = Name::parse(name);
+        let mut instances = Instance::named(&name.function).iter().filter(|own| name.may_mean(own.callee.name));
+        instances.find_map(|instance| self.reason(instance.callee.id)).or_else(|| refusal_of(&name))
+    }
+
     /// `instance` with the types of its signature, which a caller needs.
     pub fn callee(&mut self, instance: &'static Instance, may_run_natively: bool) -> Result<Typed> {
         if let Some(reason) = self.reason(instance.callee.id) {
@@ -172,7 +180,9 @@ impl Typed {
             true => {
                 "derive `overdub::Reflect` for your own types, and use type parameters in place of associated types"
             }
-            false => "put #[derive(overdub::Reflect)] on your own types, and see docs/subset.md for those of std",
+            false => {
+                "put #[derive(overdub::Reflect)] on it if it is yours; if not, keep it inside an unannotated callee"
+            }
         };
         let ty = probed.ty.as_ref().ok_or_else(|| unsupported(format!("a value of type `{}`", probed.name), remedy))?;
         match ty.find(&|part| matches!(part, Ty::Unsupported(..))) {
