@@ -16,7 +16,7 @@ pub const MOST_LINES: usize = 20_000;
 pub struct Line {
     pub text: String,
     pub location: Option<Location>,
-    /// The variables that it assigns.
+    /// The variables that get its results.
     pub note: Option<String>,
 }
 
@@ -34,7 +34,12 @@ pub fn of_module(module: &Module) -> Vec<Line> {
     // The location of each op whose regions are open. Its `yield` and its braces count as its own.
     let mut open: Vec<Option<&Location>> = Vec::new();
     let variables = |function: &Function, point| {
-        let names: Vec<&str> = function.assignments_at(point).iter().map(|assignment| assignment.name()).collect();
+        let defined = match point {
+            Point::Start(region) => function.params(region),
+            Point::After(inst) => function.results(inst),
+        };
+        let own = function.assignments_at(point).iter().filter(|assignment| defined.contains(&assignment.value()));
+        let names: Vec<&str> = own.map(|assignment| assignment.name()).collect();
         (!names.is_empty()).then(|| names.join(", "))
     };
     let text = format!("{module:#}");

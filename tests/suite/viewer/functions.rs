@@ -80,6 +80,9 @@ fn each_pass_shows_its_changes(browser: &mut Browser) {
     choose(browser, ".stage", "remove temporaries");
     choose(browser, "#source .row", ".exp()");
     assert_eq!(ops(browser, ".lit"), "neg|exp|store");
+    // The second loop's `i` is now assigned after an op of the first, whose result it is not.
+    let notes = browser.texts("#listing .comment");
+    assert!(notes.iter().any(|note| note.ends_with("total")) && !notes.iter().any(|note| note.ends_with("// i")));
     browser.screenshot("function");
     browser.prefer("dark");
     choose(browser, ".stage", "expand math");
