@@ -14,7 +14,8 @@ mod sealed {
 
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a function of up to 12 parameters",
-        note = "name an annotated function, with no `()`"
+        note = "name an annotated function, with no `()`",
+        note = "for traced arrays and a closure, import `overdub::trace::{{grad, value_and_grad, vmap}}` by name"
     )]
     pub trait Shaped<S> {}
 
@@ -165,7 +166,8 @@ impl Signature for Untyped {
 /// ```
 #[diagnostic::on_unimplemented(
     message = "this function's signature can't be compiled",
-    note = "parameters and results need `overdub::Reflect`, and the result can't borrow from a parameter"
+    note = "parameters and results need `overdub::Reflect`, and the result can't borrow from a parameter",
+    note = "for traced arrays and a closure, import `overdub::trace::{{grad, value_and_grad, vmap}}` by name"
 )]
 pub trait Func<S>: Copy {}
 

@@ -68,6 +68,6 @@ impl Param {
         };
         let list: Vec<String> = names.iter().enumerate().map(list).collect();
         let help = if list.is_empty() { "it has none".into() } else { format!("it has {}", list.join(", ")) };
-        Err(Error::new(ErrorKind::Mismatch, format!("`{}` has no {self}", function.name())).with_help(help))
+        Err(Error::new(ErrorKind::NotFound, format!("`{}` has no {self}", function.name())).with_help(help))
     }
 }

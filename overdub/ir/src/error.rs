@@ -18,8 +18,14 @@ pub enum ErrorKind {
     Invalid,
     /// Text could not be parsed.
     Parse,
-    /// Arguments, lengths or a signature don't fit the program.
+    /// Arguments, types, shapes or a signature don't fit.
     Mismatch,
+    /// A name or a handle stands for nothing here.
+    NotFound,
+    /// A name is taken.
+    AlreadyExists,
+    /// An edit would make a node depend on itself.
+    Cycle,
     /// The program failed where the native function would have panicked or run out of stack or memory.
     Failed,
     /// A file or a stream could not be read or written.

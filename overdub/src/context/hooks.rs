@@ -178,7 +178,7 @@ fn refuse_argument(plan: &Plan, place: usize, site: &Site, argument: usize, ty: 
     let why = format!("argument {}{ty} can't be handed over", argument + 1);
     let help = match site.kind {
         CallKind::Function => "write the callee's generic arguments in the attribute, to replace one instance only",
-        _ => "call it by its path there, as in `Vec::push(&mut v, x)`, or annotate the callee",
+        _ => super::target::AS_FUNCTION,
     };
     panic!("{}", plan.refusal(place, site, &why, help))
 }

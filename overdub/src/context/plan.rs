@@ -169,7 +169,8 @@ impl Plan {
             replacement.callee.definitions.is_empty() && replacement.callee.is_among(definition.hidden)
         };
         let why = format!("`{}` may call it in a macro that is not std's, or uses it as a value", definition.name);
-        let help = "call it outside the macro or in a closure, or put `overdub::skip!` around that expression";
+        let help =
+            "call it outside the macro, or in a closure such as `|| f()`; or leave it unhooked with `overdub::skip!`";
         self.replacements.iter().position(is_hidden).map_or(Ok(()), |place| Err(self.refusal(place, site, &why, help)))
     }
 }

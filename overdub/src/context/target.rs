@@ -61,7 +61,10 @@ pub struct Target {
 #[derive(Clone, Copy)]
 pub(crate) struct Doubt(pub &'static str, pub &'static str);
 
-const BY_PATH: &str = "call it by its path there, as in `f64::sin(x)`, or put `overdub::skip!` around the call";
+const BY_PATH: &str = "call it by its path there, as in `f64::sin(x)`, or leave it unhooked with `overdub::skip!`";
+
+pub(crate) const AS_FUNCTION: &str =
+    "call it by its path there, as in `Instant::elapsed(&start)` or `Vec::push(&mut v, x)`, or annotate the callee";
 
 /// std's smart pointers, which a site can't follow.
 const POINTERS: &str = "Box Rc Arc Ref RefMut MutexGuard RwLockReadGuard RwLockWriteGuard Cow Pin LazyLock LazyCell \
@@ -294,7 +297,8 @@ impl Resolved {
             return Ok(false);
         }
         let Some(given) = call.arguments[0].info() else {
-            let doubt = Doubt("its receiver can't be looked at", "bind the receiver to a variable first");
+            let help = "call it by its path there, as in `Client::ping(&self.client)`, or make the closure `move`";
+            let doubt = Doubt("its receiver can't be looked at", help);
             return if self.gives(call) { Err(doubt) } else { Ok(false) };
         };
         let (given, given_takes, layers) = referent(given.name);
@@ -309,10 +313,7 @@ impl Resolved {
             let is_pointer = points_to(given, wanted)
                 || (self.name.is_of_trait && given.contains("dyn ") && !self.name.is_std())
                 || site.rivals.iter().any(|rival| rival.1 == "Deref" && rival.0 == last_name(given));
-            let doubt = Doubt(
-                "its receiver may dereference to the callee's",
-                "annotate the callee, or call it by its path there",
-            );
+            let doubt = Doubt("its receiver may dereference to the callee's", AS_FUNCTION);
             return if is_pointer && !has_own && self.gives(call) { Err(doubt) } else { Ok(false) };
         }
         let own_trait = if self.name.is_of_trait { self.name.parent() } else { "" };
@@ -343,7 +344,7 @@ impl Resolved {
     }
 }
 
-pub(super) const SIMPLER: &str = "bind its arguments to variables first, or put `overdub::skip!` around the call";
+pub(super) const SIMPLER: &str = "bind its arguments to variables first, or leave it unhooked with `overdub::skip!`";
 
 /// The path of a generic function's instance, without the function's own generic arguments.
 fn stem(name: &str) -> Option<&str> {

@@ -22,21 +22,22 @@ use crate::context::plan::Plan;
 /// }
 ///
 /// #[overdub]
-/// fn has_expired(session: Instant) -> bool {
-///     session.elapsed() > Duration::from_secs(3600)
+/// fn has_expired(token: Instant) -> bool {
+///     token.elapsed() > Duration::from_secs(3600)
 /// }
 ///
 /// let mut clock = Clock::new();
-/// let session = clock.run(log_in);
+/// let token = clock.run(log_in);
 /// clock.advance(Duration::from_secs(3601));
-/// assert!(clock.run(|| has_expired(session)) && !has_expired(session));
+/// assert!(clock.run(|| has_expired(token)) && !has_expired(token));
 /// ```
 ///
 /// # Panics
-/// When it is dropped, if it has run and no call ever reached it. The code under test then lacks `#[overdub]`, and has
-/// read the real time.
+/// When it is dropped, if it was advanced and no call ever reached it. The code under test has then read the real time.
+/// Unannotated code and other threads always do.
 pub struct Clock {
     mock: Mock,
+    start: Instant,
     passed: Passed,
     unused: Unused,
 }
@@ -75,12 +76,17 @@ impl Clock {
             .replace_optional(SystemTime::now, passed.since(date))
             .replace_optional(SystemTime::elapsed, move |then: &SystemTime| system().duration_since(*then))
             .replace_optional(thread::sleep, move |duration: Duration| *sleeper.lock() += duration);
-        Clock { mock, passed, unused: Unused::here() }
+        Clock { mock, start, passed, unused: Unused::here() }
     }
 
     /// Moves the time on.
     pub fn advance(&mut self, duration: Duration) {
         *self.passed.lock() += duration;
+    }
+
+    /// What `Instant::now` gives under it.
+    pub fn now(&self) -> Instant {
+        self.start + self.elapsed()
     }
 
     /// How far the time has moved, by [`advance`](Self::advance) and by sleeping.
@@ -113,8 +119,9 @@ unsafe impl Hooks for Clock {
 
 impl Drop for Clock {
     fn drop(&mut self) {
-        if self.mock.has_run() && self.mock.calls().iter().all(|&calls| calls == 0) {
-            self.unused.report("no call reached this `Clock`", "put #[overdub] on the functions that read the time");
+        if !self.elapsed().is_zero() && self.mock.calls().iter().all(|&calls| calls == 0) {
+            self.unused
+                .report("no call reached this `Clock`", "put #[overdub] on what reads the time, and call it in `run`");
         }
     }
 }

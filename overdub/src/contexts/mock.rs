@@ -141,8 +141,8 @@ impl Mock {
     /// Makes `stand_in` answer the calls of `callee`, wherever `#[replace(callee)]` would apply. It runs outside the
     /// mock, so it can call the original. Compiled code can't call it.
     ///
-    /// The closure owns its state, so write `move`. To look at that state from outside, share it in an `Arc`, or write a
-    /// [`context`](macro@crate::context), whose fields stay yours.
+    /// Write out the types of its references, as in `|path: &Path|`. The closure owns its state, so write `move`. To look at
+    /// that state from outside, share it in an `Arc`, or write a [`context`](macro@crate::context), whose fields stay yours.
     #[must_use]
     #[track_caller]
     pub fn replace<Params, R, Modes>(
@@ -182,7 +182,7 @@ impl Mock {
     }
 
     /// A plan is made on the first run after the last change.
-    pub(super) fn has_run(&self) -> bool {
+    fn has_run(&self) -> bool {
         self.targets.plan.get().is_some()
     }
 

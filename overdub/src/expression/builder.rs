@@ -43,7 +43,8 @@ impl<T: Float> Builder<T> {
 
     fn leaf(&mut self, node: Node<T>) -> Result<NodeId> {
         self.check_room()?;
-        Ok(NodeId(self.tree.push(node.entry(&self.language)?)))
+        let place = self.tree.push(node.entry(&self.language)?);
+        Ok(self.tree.id(place))
     }
 
     /// A constant.
@@ -62,7 +63,8 @@ impl<T: Float> Builder<T> {
         operator.check_arity(operands.len())?;
         let operands = operands.iter().map(|&id| self.tree.find(id)).collect::<Result<Places>>()?;
         self.language.admit(operator)?;
-        Ok(NodeId(self.tree.push_over(Entry::operator(operator), &operands)))
+        let place = self.tree.push_over(Entry::operator(operator), &operands);
+        Ok(self.tree.id(place))
     }
 
     /// A copy of the subtree at `part` in `donor`. Variables are matched as in [`Expression::replace`].
@@ -72,7 +74,7 @@ impl<T: Float> Builder<T> {
         let import = self.language.import(donor, part)?;
         let copy = import.push_copy(&mut self.tree, &donor.tree, part);
         import.finish(&mut self.language);
-        Ok(NodeId(copy))
+        Ok(self.tree.id(copy))
     }
 
     /// The compact expression of `root`, whose nodes have ids of their own.

@@ -1,6 +1,6 @@
 //! Changing an expression. Each edit checks all that it needs first, so one that fails changes nothing.
 
-use overdub_ir::Result;
+use overdub_ir::{Error, ErrorKind, Result};
 
 use super::tree::{Entry, Place, Tree};
 use super::{Expression, Node, NodeId, mismatch};
@@ -78,7 +78,8 @@ impl<T: Float> Expression<T> {
         if place == target {
             return Ok(());
         } else if self.tree.reaches(target, place) {
-            return Err(mismatch("a node can't be its own operand").with_help("replace it with a copy, from `subtree`"));
+            let error = Error::new(ErrorKind::Cycle, "a node can't be its own operand");
+            return Err(error.with_help("replace it with a copy, from `subtree`"));
         }
         self.tree.edit(place, |tree| Entry::link(tree.push_use(target)))
     }

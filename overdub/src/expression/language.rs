@@ -74,6 +74,14 @@ impl Names {
         Operator::built_in(name).or_else(|| self.operators.iter().copied().find(|operator| operator.name() == name))
     }
 
+    /// The names that text can call, in order.
+    pub fn functions(&self) -> Vec<&str> {
+        let all = Operator::BUILT_IN.iter().chain(&self.operators).map(|operator| operator.name());
+        let mut names: Vec<&str> = all.filter(|name| is_name(name) && self.operator(name).is_some()).collect();
+        names.sort_unstable();
+        names
+    }
+
     fn admit(self: &mut Arc<Self>, operator: Operator, ty: Scalar) -> Result<()> {
         let Operator::Custom(custom) = operator else { return Ok(()) };
         if self.operators.contains(&operator) {

@@ -62,9 +62,13 @@ pub enum Node<T> {
 
 /// The place of a node in an [`Expression`], and in its copies.
 ///
-/// It lasts through edits, after which it stands for whatever took the node's place. Compacting gives new places.
+/// It lasts through edits, after which it stands for whatever took the node's place. An id of another expression, or from
+/// before compacting, is an error. Keep the ids of nodes that an edit added to one copy away from the other copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NodeId(u32);
+pub struct NodeId {
+    lineage: u32,
+    place: u32,
+}
 
 /// A tree of operators over variables and constants, in one array. `T` is `f32` or `f64`.
 ///
@@ -96,7 +100,7 @@ impl<T: Float> Expression<T> {
 
     /// The node that gives the result.
     pub fn root(&self) -> NodeId {
-        NodeId(self.tree.root())
+        self.tree.id(self.tree.root())
     }
 
     /// The count of nodes.
@@ -111,13 +115,13 @@ impl<T: Float> Expression<T> {
 
     /// Each node, before its children, and those from left to right. A shared node comes where it is first met.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.tree.walk(self.tree.root()).map(NodeId)
+        self.tree.walk(self.tree.root()).map(|place| self.tree.id(place))
     }
 
     /// What is at `id`.
     ///
     /// # Errors
-    /// `id` is out of range.
+    /// `id` is not of this expression.
     pub fn node(&self, id: NodeId) -> Result<Node<T>> {
         Ok(match self.tree.entry(self.tree.find(id)?).item() {
             Item::Constant(bits) => Node::Constant(T::from_bits(bits)),
@@ -130,14 +134,14 @@ impl<T: Float> Expression<T> {
     /// The operands of `id`, from left to right.
     ///
     /// # Errors
-    /// `id` is out of range.
+    /// `id` is not of this expression.
     pub fn children(&self, id: NodeId) -> Result<impl ExactSizeIterator<Item = NodeId> + use<T>> {
-        Ok(self.tree.children(self.tree.find(id)?).into_iter().map(NodeId))
+        Ok(self.tree.children(self.tree.find(id)?).into_iter().map(move |place| NodeId { place, ..id }))
     }
 
     /// A node, each as likely as any other if `random` is a random number. Compacting changes which number picks which.
     pub fn random_node(&self, random: u64) -> NodeId {
-        NodeId(self.tree.pick((random % self.size() as u64) as usize))
+        self.tree.id(self.tree.pick((random % self.size() as u64) as usize))
     }
 
     /// The constants, in the order of [`nodes`](Self::nodes).
@@ -148,7 +152,7 @@ impl<T: Float> Expression<T> {
     /// A compact copy of the part below `id`, with all the variables.
     ///
     /// # Errors
-    /// `id` is out of range.
+    /// `id` is not of this expression.
     pub fn subtree(&self, id: NodeId) -> Result<Expression<T>> {
         Ok(Expression { tree: self.tree.extract(self.tree.find(id)?)?, language: self.language.clone() })
     }

@@ -269,10 +269,15 @@ impl Operator {
     }
 
     pub(super) fn check_arity(self, count: usize) -> Result<()> {
+        if self.arity() == count { Ok(()) } else { self.check_arity_as(self.name(), count) }
+    }
+
+    /// `name` is the spelling that the user chose.
+    pub(super) fn check_arity_as(self, name: &str, count: usize) -> Result<()> {
         match self.arity() {
             arity if arity == count => Ok(()),
-            1 => Err(mismatch(format!("`{self}` takes 1 operand, not {count}"))),
-            arity => Err(mismatch(format!("`{self}` takes {arity} operands, not {count}"))),
+            1 => Err(mismatch(format!("`{name}` takes 1 operand, not {count}"))),
+            arity => Err(mismatch(format!("`{name}` takes {arity} operands, not {count}"))),
         }
     }
 

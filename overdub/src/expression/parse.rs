@@ -92,7 +92,10 @@ impl<'a> Parser<'a, '_> {
     fn define(&mut self, name: Token<'a>, root: Place) -> Result<()> {
         let is_taken = self.names.feature(name.text).is_some() || named_number(name.text).is_some();
         match is_taken || self.definitions.insert(name.text, root).is_some() {
-            true => Err(self.lexer.error(name, format!("`{:.60}` has a meaning already", name.text))),
+            true => {
+                let error = self.lexer.error(name, format!("`{:.60}` has a meaning already", name.text));
+                Err(error.with_help("a definition needs a name that no variable, number or other definition has"))
+            }
             false => Ok(()),
         }
     }
@@ -123,7 +126,12 @@ impl<'a> Parser<'a, '_> {
                     return Err(self.lexer.error(token, format!("{what} is never closed")));
                 }
                 (Kind::Name | Kind::Number | Kind::Mark('('), _) => {
-                    return Err(self.expected("an operator", token).with_help("a product needs `*`"));
+                    let is_in_number = self.is_bare_number && token.text.starts_with(['_', '.']);
+                    let help = match is_in_number {
+                        true => "write a number as `1000`, `0.5` or `2.5e-3`",
+                        false => "a product needs `*`, and a call its brackets",
+                    };
+                    return Err(self.expected("an operator", token).with_help(help));
                 }
                 (_, None) => return Err(self.expected("an operator", token)),
                 (_, Some(_)) => return Err(self.expected("an operator or `)`", token)),
@@ -170,9 +178,22 @@ impl<'a> Parser<'a, '_> {
     fn unknown_function(&self, token: Token<'_>) -> Error {
         let help = match self.names.operator(&token.text.to_lowercase()) {
             Some(operator) => format!("write `{operator}`"),
-            None => "a product needs `*`".into(),
+            None if self.names.feature(token.text).is_some() || token.text.chars().count() == 1 => {
+                "a product needs `*`".into()
+            }
+            None => format!("a product needs `*`, and the functions are {}", self.names.functions().join(", ")),
         };
         self.lexer.error(token, format!("there is no function `{:.60}`", token.text)).with_help(help)
+    }
+
+    fn unknown_variable(&self, token: Token<'_>, error: Error) -> Error {
+        let error = self.lexer.blame(token, &error);
+        match token.text {
+            "PI" | "Pi" => error.with_help("write `pi`"),
+            "e" | "E" => error.with_help("write `exp(x)` for `e^x`, and `exp(1)` for the number"),
+            name if self.names.operator(name).is_some() => error.with_help(format!("to call it, write `{name}(..)`")),
+            _ => error,
+        }
     }
 
     fn number(&mut self, token: Token<'_>) -> Result<()> {
@@ -194,7 +215,7 @@ impl<'a> Parser<'a, '_> {
         } else if let Some(number) = number {
             self.tree.push(Entry::constant(Literal::from_float(self.ty, number)));
         } else {
-            let feature = self.names.feature_or_new(token.text).map_err(|error| self.lexer.blame(token, &error))?;
+            let feature = self.names.feature_or_new(token.text).map_err(|error| self.unknown_variable(token, error))?;
             self.tree.push(Entry::variable(feature));
         }
         self.is_bare_number = number.is_some();
@@ -220,7 +241,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn call(&mut self, name: Token<'_>, operator: Operator, count: usize) -> Result<()> {
-        operator.check_arity(count).map_err(|error| self.lexer.blame(name, &error))?;
+        operator.check_arity_as(name.text, count).map_err(|error| self.lexer.blame(name, &error))?;
         self.tree.push(Entry::operator(operator));
         self.is_bare_number = false;
         Ok(())

@@ -4,11 +4,12 @@
 //! that it points at. One link back to an earlier node shares that node, and one written over a node replaces it.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use overdub_ir::{Error, ErrorKind, Literal, Result};
 use smallvec::{SmallVec, smallvec};
 
-use super::{MAX_SIZE, NodeId, Operator, mismatch};
+use super::{MAX_SIZE, NodeId, Operator};
 
 /// A place in the array.
 pub type Place = u32;
@@ -84,12 +85,21 @@ impl Entry {
 }
 
 /// While it is being built, only its entries count. [`extract`](Self::extract) then gives a whole one.
-#[derive(Default)]
 pub struct Tree {
     entries: Vec<Entry>,
     root: Place,
     size: u32,
     is_compact: bool,
+    /// Shared with its copies, in which places mean the same, and with no other tree.
+    lineage: u32,
+}
+
+impl Default for Tree {
+    fn default() -> Tree {
+        static LINEAGES: AtomicU32 = AtomicU32::new(0);
+        let lineage = LINEAGES.fetch_add(1, Ordering::Relaxed);
+        Tree { entries: Vec::new(), root: 0, size: 0, is_compact: false, lineage }
+    }
 }
 
 impl Clone for Tree {
@@ -103,6 +113,7 @@ impl Clone for Tree {
         self.entries.clear();
         self.entries.extend_from_slice(&source.entries);
         (self.root, self.size, self.is_compact) = (source.root, source.size, source.is_compact);
+        self.lineage = source.lineage;
     }
 }
 
@@ -146,11 +157,16 @@ impl Tree {
         place
     }
 
+    #[inline]
+    pub fn id(&self, place: Place) -> NodeId {
+        NodeId { lineage: self.lineage, place }
+    }
+
     /// The node that `id` stands for.
-    pub fn find(&self, NodeId(place): NodeId) -> Result<Place> {
-        match (place as usize) < self.entries.len() {
+    pub fn find(&self, NodeId { lineage, place }: NodeId) -> Result<Place> {
+        match lineage == self.lineage && (place as usize) < self.entries.len() {
             true => Ok(self.resolve(place)),
-            false => Err(mismatch(format!("node {place} is out of range"))
+            false => Err(Error::new(ErrorKind::NotFound, "this id is of another expression, or from before `compact`")
                 .with_help("an id is good for its own expression and for copies of it, until they are compacted")),
         }
     }
@@ -160,7 +176,7 @@ impl Tree {
         let place = self.find(id)?;
         match self.is_compact || self.reaches(self.root(), place) {
             true => Ok(place),
-            false => Err(mismatch(format!("node {} was cut off by an earlier edit", id.0))),
+            false => Err(Error::new(ErrorKind::NotFound, "this node was cut off by an earlier edit")),
         }
     }
 
@@ -292,7 +308,7 @@ impl Tree {
         if tree.entries.len() > MAX_SIZE {
             return Err(too_large());
         }
-        Ok(Tree { root: tree.entries.len() as Place - 1, entries: tree.entries, size, is_compact: true })
+        Ok(Tree { root: tree.entries.len() as Place - 1, size, is_compact: true, ..tree })
     }
 
     #[inline]

@@ -125,7 +125,7 @@ impl<T: Float> Expression<T> {
     pub(super) fn check_feature_count(&self, count: usize) -> Result<()> {
         match self.variables().len() {
             own if own == count => Ok(()),
-            own => Err(mismatch(format!("the expression has {own} variables, but {count} features were given"))
+            own => Err(mismatch(format!("the expression needs a feature for each variable: {own}, not {count}"))
                 .with_help("`Language::with_variables` gives the features their names and their order")),
         }
     }
@@ -134,7 +134,8 @@ impl<T: Float> Expression<T> {
         self.check_feature_count(features.len())?;
         match features.iter().map(|column| column.as_ref().len()).zip(self.variables()).find(|(len, _)| *len != rows) {
             Some((len, name)) => {
-                Err(mismatch(format!("`{name}` has {len} rows, but there are {rows} values to compute")))
+                let error = mismatch(format!("the feature `{name}` has the length {len}, not {rows}"));
+                Err(error.with_help("every feature has one value for each result"))
             }
             None => Ok(()),
         }

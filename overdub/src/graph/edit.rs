@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::log::Detail;
 use super::names::path_of;
 use super::slots::{Id, Slot, Stamp, State};
-use super::types::{Caller, Type, at, during, guarded, mismatch};
+use super::types::{Caller, Type, at, during, guarded};
 use super::{EventKind, Graph, NodeRef, Operator};
 
 /// What a node computes.
@@ -117,7 +117,8 @@ impl Edit<'_> {
     pub fn create_named(&mut self, name: &str, ty: Type) -> Result<Id> {
         let path = path_of(&self.graph.namespace, name)?;
         if self.graph.names.contains_key(&*path) {
-            return Err(mismatch(format!("there is a node called `{path}` already")).with_help("`set` or `replace` it"));
+            let error = Error::new(ErrorKind::AlreadyExists, format!("there is a node called `{path}` already"));
+            return Err(error.with_help("`set` or `replace` it"));
         }
         Ok(self.create(path, ty))
     }
@@ -222,7 +223,7 @@ impl Edit<'_> {
         let name = |id: &Id| format!("`{}`", self.graph.slots[*id].name);
         let mut names: Vec<String> = cycle.iter().take(SHOWN).map(name).collect();
         names.extend((cycle.len() > SHOWN).then(|| format!("{} more", cycle.len() - SHOWN)));
-        Error::new(ErrorKind::Invalid, format!("this would make a cycle: {} -> {}", names.join(" -> "), names[0]))
+        Error::new(ErrorKind::Cycle, format!("this would make a cycle: {} -> {}", names.join(" -> "), names[0]))
     }
 
     fn commit(self, cone: &[Id]) {

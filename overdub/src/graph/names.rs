@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Graph;
 use super::slots::Id;
-use super::types::{at, mismatch};
+use super::types::{at, mismatch, not_found};
 
 /// A node of a [`Graph`]. It stays valid through every edit but the node's removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -147,10 +147,12 @@ impl Graph {
     #[cold]
     fn unknown(&self, reference: &Reference<'_>) -> Error {
         let Reference::Name(name) = reference else {
-            return mismatch("this node was removed, or belongs to another graph");
+            return not_found("this node was removed, or belongs to another graph");
         };
-        let (error, ending) = (mismatch(format!("no node is called `{name}`")), format!("/{name}"));
+        let (error, ending) = (not_found(format!("no node is called `{name}`")), format!("/{name}"));
         let namesake = self.names.keys().filter(|path| path.ends_with(&ending)).min();
+        let alike = self.names.keys().filter(|path| path.get(..3).is_some_and(|start| name.starts_with(start)));
+        let namesake = namesake.or_else(|| alike.min());
         namesake.into_iter().fold(error, |error, path| error.with_help(format!("there is `{path}`")))
     }
 

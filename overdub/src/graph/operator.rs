@@ -176,12 +176,18 @@ impl Operator {
         let Code { name, params, result, body, .. } = &*self.code;
         if types.len() != params.len() {
             let (count, attributes) = (params.len(), self.all_attributes().len());
-            let given = format!("its inputs are {} and its attributes {attributes}", types.len() - attributes);
-            return Err(mismatch(format!("the parameters of `{name}` are {count}, but {given}")));
+            let help = format!("its inputs number {}, and its attributes {attributes}", types.len() - attributes);
+            let plural = if count == 1 { "" } else { "s" };
+            return Err(
+                mismatch(format!("`{name}` takes {count} argument{plural}, not {}", types.len())).with_help(help)
+            );
         }
         if let Some(place) = (0..types.len()).find(|&place| !types[place].agrees_with(&params[place])) {
             let (wanted, found) = (&params[place], &types[place]);
-            return Err(mismatch(format!("`{name}` takes {wanted}, but `{}` is {found}", names[place])));
+            let error = mismatch(format!("`{name}` takes {wanted}, but `{}` is {found}", names[place]));
+            return Err(
+                error.with_help("convert it in a node between them, or read it as its own type and `cast` the term")
+            );
         }
         let Some(shapes) = types.iter().map(Type::shape).collect::<Option<SmallVec<[_; 4]>>>() else {
             return Ok(result.clone());

@@ -16,7 +16,7 @@ use super::formula::Formula;
 use super::names::{Reference, look_up, namespace_of, path_of};
 use super::slots::Id;
 use super::term::{Kind, Step};
-use super::types::{Caller, Type, at, during, guarded, mismatch};
+use super::types::{Caller, Type, at, during, guarded, mismatch, not_found};
 use super::{Content, Graph, Node, Operator, Scope, Term, Value};
 
 /// The name of a recurrence from arguments `A` to a `T`. A graph [defines](Graph::define_rule) it.
@@ -261,7 +261,7 @@ impl Building<'_, '_> {
         let (rules, arguments) = (&self.edit.graph.rules, Key(arguments));
         let rule = look_up(namespace, name, |path| rules.by_path.get(path).copied());
         let rule =
-            rule.ok_or_else(|| mismatch(format!("no rule is called `{name}`")).with_help("`define_rule` it first"))?;
+            rule.ok_or_else(|| not_found(format!("no rule is called `{name}`")).with_help("`define_rule` it first"))?;
         rules.check_types(rule, types)?;
         let Defined { path, result, body: (_, defined_at), calls, .. } = &rules.all[rule];
         if let Some(&id) = calls.get(&arguments) {

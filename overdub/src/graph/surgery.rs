@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::edit::{Definition, Edit};
 use super::log::Detail;
 use super::slots::Id;
-use super::types::{at, mismatch};
+use super::types::{at, mismatch, not_found};
 use super::{EventKind, Graph, Node, NodeRef, Operator, Value};
 
 /// Surgery. An unknown node, a cycle, or a mismatch of types or shapes is an error, which leaves the graph as it was.
@@ -95,7 +95,7 @@ impl Graph {
         self.edit(|edit| {
             let slot = &edit.graph.slots[id];
             let Some(operator) = slot.operator.as_ref().filter(|operator| operator.has_attribute(name)) else {
-                return Err(mismatch(format!("`{}` has no attribute `{name}`", slot.name)));
+                return Err(not_found(format!("`{}` has no attribute `{name}`", slot.name)));
             };
             edit.redefine(id, Definition::new(&operator.with(name, value), slot.input_ids().collect()));
             Ok(())

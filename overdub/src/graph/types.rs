@@ -74,6 +74,10 @@ pub fn mismatch(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Mismatch, message)
 }
 
+pub fn not_found(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::NotFound, message)
+}
+
 /// `error`, with what was going on put before its message.
 #[cold]
 pub fn during(what: fmt::Arguments<'_>, error: &Error) -> Error {

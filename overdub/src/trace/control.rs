@@ -104,8 +104,8 @@ pub(super) fn rows_of(step: &Step, tree: &Structure, axes: &[Option<usize>]) -> 
     let message = match lengths[..] {
         [Some(len), ..] if lengths.iter().all(|own| *own == Some(len)) => return (len, rows),
         [] => format!("{tree} has no array to go along"),
-        _ if lengths.contains(&None) => format!("an array of {tree} lacks the axis to go along"),
-        _ => format!("the arrays of {tree} differ in length along the axis to go along"),
+        _ if lengths.contains(&None) => format!("an array of {tree} lacks the axis that is mapped or scanned"),
+        _ => format!("the arrays of {tree} differ in length along the axis that is mapped or scanned"),
     };
     step.fail(Error::new(ErrorKind::Mismatch, message).with_help("let the closure capture what is the same each time"));
     (0, rows)

@@ -91,9 +91,10 @@ fn of_variable<'a>(module: &'a Module, path: &str) -> Result<Vec<Seeds<'a>>> {
         let names = module.functions().flat_map(|(_, function)| function.assignments()).map(Assignment::name);
         let mut names: Vec<String> = names.filter(|name| seen.insert(*name)).map(|name| format!("`{name}`")).collect();
         names.sort_unstable();
-        let help =
+        let help: String =
             if names.is_empty() { "it has no named variables".into() } else { format!("it has {}", names.join(", ")) };
-        return Err(mismatch(format!("`{}` has no variable `{path}`", module.entry().name()), help));
+        let message = format!("`{}` has no variable `{path}`", module.entry().name());
+        return Err(Error::new(ErrorKind::NotFound, message).with_help(help));
     }
     Ok(seeds)
 }

@@ -124,7 +124,12 @@ fn a_mock_or_clock_that_no_call_reached_says_so() {
     let (then, line) = (Instant::now(), format!("{}:{}:", file!(), line!() + 1));
     let message = refusal(|| Mock::new().replace(Instant::now, move || then).run(forgotten));
     assert!(message.contains("no call of `std::time::Instant::now` reached") && message.contains(&line), "{message}");
-    assert!(refusal(|| Clock::new().run(forgotten)).contains("no call reached this `Clock`"));
+    let advanced = || {
+        let mut clock = Clock::new();
+        clock.advance(Duration::from_secs(1));
+        clock.run(forgotten)
+    };
+    assert!(refusal(advanced).contains("no call reached this `Clock`"));
     // What never ran has nothing to report.
     drop((Mock::new().replace(Instant::now, move || then), Clock::new()));
 }
@@ -142,4 +147,23 @@ fn a_clock_answers_every_way_to_read_the_time() {
     clock.advance(seconds(5));
     assert_eq!(clock.run(|| nap(20)), (seconds(20), seconds(20), seconds(25), Some(seconds(20))));
     assert_eq!(clock.elapsed(), seconds(25));
+
+    struct Stamps {
+        first: Instant,
+        all: Vec<Instant>,
+    }
+    #[overdub]
+    fn ages(stamps: &Stamps, mut unset: Option<Instant>) -> [Option<Duration>; 5] {
+        let (start, twice) = (stamps.first, Some(2));
+        [
+            twice.map(|times| start.elapsed() * times / 2),
+            twice.map(|_| stamps.first.elapsed()),
+            Some(stamps.all[0].elapsed()),
+            stamps.all.iter().map(|stamp| stamp.elapsed()).max(),
+            Some(*unset.get_or_insert_with(Instant::now) - start),
+        ]
+    }
+    let stamps = Stamps { first: clock.now(), all: vec![clock.now()] };
+    clock.advance(seconds(7));
+    assert_eq!(clock.run(|| ages(&stamps, None)), [Some(seconds(7)); 5]);
 }

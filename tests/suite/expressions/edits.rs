@@ -160,8 +160,14 @@ fn a_failed_edit_changes_nothing() {
     let small = parse("x");
     for (outcome, message) in [
         (expression.set_child(root, 2, &small, small.root()), "the node has 2 children, so there is no child 2"),
-        (expression.set_child(root, 0, &small, large.root()), "node 14 is out of range"),
-        (expression.replace(large.root(), &small, small.root()), "node 14 is out of range"),
+        (
+            expression.set_child(root, 0, &small, large.root()),
+            "this id is of another expression, or from before `compact`",
+        ),
+        (
+            expression.replace(large.root(), &small, small.root()),
+            "this id is of another expression, or from before `compact`",
+        ),
         (expression.replace(root, &large, large.root()), "`a` is not a variable"),
         (expression.set_node(root, Node::Variable(3)), "there is no variable 3 among 3"),
         (expression.set_node(root, Node::Operator(blend_operator())), "`blend` takes 3 operands, not 2"),
@@ -215,4 +221,33 @@ fn an_expression_stops_growing_at_its_limit() {
     assert_eq!(error.message(), "an expression can have at most 1048576 nodes");
     assert!(expression.is_compact() && expression.size() == MAX_SIZE - 1 && expression.variables() == ["x"]);
     assert_eq!(expression.node(leaf).unwrap(), Node::Variable(0));
+}
+
+#[test]
+fn an_id_from_before_compacting_or_from_another_expression_is_refused() {
+    let [mut own, other] = ["x * 2 + y", "x - 3 * y"].map(|text| text.parse::<Expression>().unwrap());
+    let (root, last) = (own.root(), own.nodes().last().unwrap());
+    assert_eq!(own.node(other.root()).unwrap_err().kind(), overdub::ErrorKind::NotFound);
+    own.replace(last, &other, other.root()).unwrap();
+    assert_eq!(own.clone().node(root).unwrap(), Node::Operator(Operator::Add));
+    own.compact();
+    assert_eq!(own.set_node(last, Node::Constant(9.0)).unwrap_err().kind(), overdub::ErrorKind::NotFound);
+    assert_eq!(own.to_string(), "x * 2 + (x - 3 * y)");
+}
+
+#[test]
+fn a_typed_formula_gets_the_remedy_that_fits() {
+    let language = Language::<f64>::with_variables(["qty"]).unwrap();
+    let cases = [
+        ("sqr(qty)", "sqrt, square"),
+        ("1_000", "write a number as"),
+        ("log(qty, 2)", "`log` takes 1 operand"),
+        ("sqrt qty", "`sqrt(..)`"),
+        ("2 * PI", "write `pi`"),
+        ("e^qty", "`exp(x)`"),
+    ];
+    for (text, expected) in cases {
+        let error = language.parse(text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
 }

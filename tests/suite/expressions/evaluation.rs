@@ -241,9 +241,9 @@ fn code_is_never_writable_and_its_pages_are_private() {
 fn wrong_features_are_refused() {
     let expression = parse("x + y");
     let error = expression.eval(&[[1.0]]).unwrap_err();
-    assert_eq!(error.message(), "the expression has 2 variables, but 1 features were given");
+    assert_eq!(error.message(), "the expression needs a feature for each variable: 2, not 1");
     let error = expression.eval(&[vec![1.0, 2.0], vec![1.0]]).unwrap_err();
-    assert_eq!(error.message(), "`y` has 1 rows, but there are 2 values to compute");
+    assert_eq!(error.message(), "the feature `y` has the length 1, not 2");
     assert!(
         Workspace::new().value_and_grad_into(&expression, &[[1.0]; 2], By::Variables, &mut [0.0], &mut [0.0]).is_err()
     );

@@ -161,7 +161,12 @@ fn misuse_is_an_error() {
     assert_eq!(refusal(graph, |g| g.input("a", 1)), "there is a node called `a` already");
     assert_eq!(refusal(graph, |g| g.input("", 1)), "a name can't be empty");
     assert_eq!(refusal(graph, |g| g.add("c", &plus(), ["a", "c"])), "no node is called `c`");
-    assert!(refusal(graph, |g| g.add("c", &plus(), ["a"])).contains("the parameters of `plus` are 2"));
+    assert!(refusal(graph, |g| g.add("c", &plus(), ["a"])).contains("`plus` takes 2 arguments, not 1"));
+    let errors = [graph.input("a", 1).err(), graph.pin("z", 1).err(), graph.replace("a", &plus(), ["a", "a"]).err()];
+    assert_eq!(
+        errors.map(|error| error.unwrap().kind()),
+        [ErrorKind::AlreadyExists, ErrorKind::NotFound, ErrorKind::Cycle]
+    );
     assert_eq!(
         refusal(graph, |g| g.apply(&scale().with("by", 2.0), ["a"])).split_once(": ").unwrap().1,
         "`scale` takes i64, but `by` is f64"

@@ -109,7 +109,10 @@ impl Sites<'_> {
             call_function_value(call);
         }
         let (count, is_numeric) = (call.args.len(), is_numeric(&name, call.args.len()));
-        let only_reads = is_numeric && !has(|method| method.takes == Takes::Mutable && !method.is_replacement);
+        // Like a numeric method, `elapsed` is taken to read its receiver, so a clock can answer it on captures and elements.
+        let reads_time = name == "elapsed" && count == 0 && !has(|method| method.takes == Takes::Value);
+        let only_reads =
+            (is_numeric || reads_time) && !has(|method| method.takes == Takes::Mutable && !method.is_replacement);
         let may_collide = has(|method| method.takes == Takes::Mutable && !method.of_trait.is_empty());
         let mut tap = Tap::new(self, [&*call.receiver].into_iter().chain(&call.args), used, count == 0);
         // A future would keep a variable that a jump left unmoved, or whose address was taken, and might not be `Send`.
@@ -186,24 +189,25 @@ impl Sites<'_> {
     }
 }
 
-/// Turns `.map(f64::sin)` into `.map(|x| f64::sin(x))`, which has a site.
+/// Turns `.map(f64::sin)` into `.map(|x| f64::sin(x))`, which has a site, and the like for `Instant::now`.
 fn call_function_value(call: &mut ExprMethodCall) {
     let count = match &*call.method.to_string() {
         "map" | "and_then" | "filter_map" | "any" | "all" | "is_some_and" => 1,
         "fold" | "reduce" => 2,
+        "unwrap_or_else" | "get_or_insert_with" | "or_insert_with" | "then" => 0,
         _ => return,
     };
-    let is_of_primitive = |callee: &syn::ExprPath| {
-        let segments = &callee.path.segments;
+    let is_known = |callee: &syn::ExprPath| {
+        let names: Vec<&Ident> = callee.path.segments.iter().map(|segment| &segment.ident).collect();
         callee.qself.is_none()
-            && segments.len() == 2
-            && is_primitive(&segments[0].ident)
-            && !is_capitalised(&callee.path)
+            && match names[..] {
+                [.., owner, name] if count == 0 => name == "now" && (owner == "Instant" || owner == "SystemTime"),
+                [owner, _] => is_primitive(owner) && !is_capitalised(&callee.path),
+                _ => false,
+            }
     };
     match call.args.last_mut() {
-        Some(argument)
-            if call.turbofish.is_none() && matches!(&*argument, Expr::Path(callee) if is_of_primitive(callee)) =>
-        {
+        Some(argument) if call.turbofish.is_none() && matches!(&*argument, Expr::Path(callee) if is_known(callee)) => {
             let operands: Vec<_> = (0..count).map(|place| local(&format!("item{place}"))).collect();
             let types = operands.iter().map(|_| quote!(_));
             // Two closures would have two types, where two branches may need one.

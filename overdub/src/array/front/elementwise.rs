@@ -125,7 +125,8 @@ fn float<'a, T: Float>(value: f64) -> Lazy<'a, T> {
 }
 
 methods! { Number;
-    /// The nearest value from `low` to `high`, for each element. NaN stays NaN.
+    /// The nearest value from `low` to `high`, for each element. NaN stays NaN. Unlike [`f64::clamp`], it doesn't fail
+    /// where `low` is above `high`: that gives `high`, as in NumPy.
     fn clamp(self, low: impl Operand<'a, T>, high: impl Operand<'a, T>) -> T {
         let (low, high) = (low.into_lazy(), high.into_lazy());
         let raised = self.less(&low).select(&low, self);

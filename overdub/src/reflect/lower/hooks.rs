@@ -137,7 +137,7 @@ impl Lowerer<'_, '_> {
             let is_lent = matches!(param, Ty::Ref(Access::Shared, _));
             if *operand == Val::Unset || (is_receiver && !is_lent && param.scalars().is_none()) {
                 let why = format!("argument {} can't be handed over", position + 1);
-                let help = "call it by its path there, as in `Vec::push(&mut v, x)`, or annotate the callee";
+                let help = crate::context::target::AS_FUNCTION;
                 return Err(self.program.plans[owner].refusal(place, site, &why, help).into());
             }
             let argument = match param {

@@ -1,0 +1,5 @@
+use overdub::prelude::*;
+
+fn main() {
+    let _ = reflect(1.5);
+}
