@@ -12,14 +12,9 @@ use crate::data::ty::{Form, HostTy, Ty};
 mod sealed {
     pub trait Sealed {}
 
-    #[diagnostic::on_unimplemented(
-        message = "`{Self}` is not a function of up to 12 parameters",
-        note = "name an annotated function, with no `()`",
-        note = "for traced arrays and a closure, import `overdub::trace::{{grad, value_and_grad, vmap}}` by name"
-    )]
     pub trait Shaped<S> {}
 
-    pub trait Compilable<S> {}
+    pub trait Admits<F> {}
 }
 
 /// A parameter type: a [`Reflect`] type, or a reference to one. A reference is named with `'static`, and borrowed for
@@ -165,14 +160,15 @@ impl Signature for Untyped {
 /// overdub::reflect(keep);
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "this function's signature can't be compiled",
-    note = "parameters and results need `overdub::Reflect`, and the result can't borrow from a parameter",
+    message = "`{Self}` is not a function that can be compiled",
+    label = "this needs the name of an annotated function, with no `()`",
+    note = "it has up to 12 parameters, and its result can't borrow from one",
     note = "for traced arrays and a closure, import `overdub::trace::{{grad, value_and_grad, vmap}}` by name"
 )]
 pub trait Func<S>: Copy {}
 
 // In two steps, so that rustc knows the signature when it meets a bad type, and names that type.
-impl<S, F: Copy + sealed::Shaped<S> + sealed::Compilable<S>> Func<S> for F {}
+impl<S: sealed::Admits<F>, F: Copy + sealed::Shaped<S>> Func<S> for F {}
 
 /// Calls a macro once for each arity, with a name and a type for each parameter, and a spare type name.
 macro_rules! with_arities {
@@ -209,7 +205,7 @@ macro_rules! signatures {
         impl<Function: Fn($($ty),*) -> R, R, $($ty),*> sealed::Shaped<fn($($ty),*) -> R> for Function {}
 
         // The bound keeps a function that needs a `'static` slice from being handed a short borrow.
-        impl<Function, R: Ret, $($ty: Arg),*> sealed::Compilable<fn($($ty),*) -> R> for Function
+        impl<Function, R: Ret, $($ty: Arg),*> sealed::Admits<Function> for fn($($ty),*) -> R
         where
             Function: for<'a> Fn($($ty::At<'a>),*) -> R,
         {

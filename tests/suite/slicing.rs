@@ -251,6 +251,9 @@ fn a_criterion_that_is_not_there_gets_a_remedy() {
     ];
     let backward = wrong.map(|criterion| program.slice_backward(criterion).unwrap_err());
     let errors: Vec<_> = backward.into_iter().chain(program.slice_forward(Criterion::Results).err()).collect();
-    assert!(errors.iter().all(|error| error.kind() == ErrorKind::Mismatch));
+    for (place, error) in errors.iter().enumerate() {
+        let is_unknown = matches!(place, 1 | 2 | 4);
+        assert_eq!(error.kind(), if is_unknown { ErrorKind::NotFound } else { ErrorKind::Mismatch }, "{error}");
+    }
     snapshot("slice_errors", errors.iter().map(|error| format!("{error}\n")).collect::<String>());
 }
