@@ -3,10 +3,12 @@
 //! A structure is compiled once the time that a kernel would have saved, this run included, equals what compiling costs.
 //! So the total is never much over twice the best choice in hindsight.
 
+use std::collections::{BTreeMap, VecDeque};
+
 use super::compose::{Kernel, Layout};
 use super::{Source, Strategy, Structure};
 
-/// The size of both tables, in which a newcomer replaces whatever has its place.
+/// The most kernels, and the size of the table of savings.
 const PLACES: usize = 1024;
 
 // Times in nanoseconds. Only their ratios matter.
@@ -24,9 +26,11 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Cache {
-    /// Each with its hash. They are apart from the savings, so that a stream of new structures evicts no code.
-    entries: Vec<Option<(u64, Box<Entry>)>>,
-    /// A hash, and the time that its kernel would have saved so far.
+    /// By their hashes. They are apart from the savings, so that a stream of new structures evicts no code.
+    entries: BTreeMap<u64, Box<Entry>>,
+    /// The hashes of the entries, from the oldest.
+    order: VecDeque<u64>,
+    /// A hash, and the time that its kernel would have saved so far. A newcomer replaces whatever has its place.
     savings: Vec<(u64, usize)>,
     pub compilations: u64,
 }
@@ -44,31 +48,32 @@ impl Cache {
         if strategy == Strategy::Plan {
             return None;
         }
-        if self.entries.is_empty() {
-            self.entries.resize_with(PLACES, || None);
-            self.savings.resize(PLACES, (0, 0));
-        }
         let hash = hash(structure);
-        let home = (hash >> (u64::BITS - PLACES.ilog2())) as usize;
-        let holds_it = |&place: &usize| {
-            self.entries[place].as_ref().is_some_and(|(own, entry)| *own == hash && entry.structure == *structure)
-        };
-        if let Some(place) = [home, home ^ 1].into_iter().find(holds_it) {
-            return self.entries[place].as_ref()?.1.kernel.as_ref();
+        if self.entries.get(&hash).is_none_or(|entry| entry.structure != *structure) {
+            if strategy == Strategy::Automatic && !self.has_earned_code(structure, rows, hash) {
+                return None;
+            }
+            self.compile(structure, hash);
         }
-        if strategy == Strategy::Automatic && !self.has_earned_code(structure, rows, hash, home) {
-            return None;
-        }
-        // The newest is at home, and the one before it next door.
-        if self.entries[home].is_some() {
-            self.entries[home ^ 1] = self.entries[home].take();
+        self.entries[&hash].kernel.as_ref()
+    }
+
+    fn compile(&mut self, structure: &Structure, hash: u64) {
+        // Evicting first lets the new kernel have the old one's pages.
+        if self.entries.remove(&hash).is_none() {
+            if let Some(oldest) = (self.order.len() == PLACES).then(|| self.order.pop_front()).flatten() {
+                self.entries.remove(&oldest);
+            }
+            self.order.push_back(hash);
         }
         let kernel = Kernel::new(structure);
         self.compilations += u64::from(kernel.is_some());
-        self.entries[home].insert((hash, Box::new(Entry { structure: structure.clone(), kernel }))).1.kernel.as_ref()
+        self.entries.insert(hash, Box::new(Entry { structure: structure.clone(), kernel }));
     }
 
-    fn has_earned_code(&mut self, structure: &Structure, rows: usize, hash: u64, place: usize) -> bool {
+    fn has_earned_code(&mut self, structure: &Structure, rows: usize, hash: u64) -> bool {
+        self.savings.resize(PLACES, (0, 0));
+        let place = (hash >> (u64::BITS - PLACES.ilog2())) as usize;
         let each_step = PLANNING_A_STEP + rows.saturating_mul(structure.element_bytes()) / BYTES_A_NANOSECOND;
         // The plan of one step is its kernel already.
         let saving = structure.stencils.len().saturating_sub(1).saturating_mul(each_step);

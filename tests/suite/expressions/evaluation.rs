@@ -198,6 +198,20 @@ fn the_compiler_takes_over_when_it_pays_and_new_constants_reuse_its_code() {
 }
 
 #[test]
+fn a_workspace_keeps_its_last_1024_kernels() {
+    // The digits of the number choose the operators, so each has a structure of its own.
+    let term = |number: usize, digit: usize| ["+ y", "- y", "* y", "/ y"][number >> (2 * digit) & 3];
+    let text = |number| (0..6).fold("x".to_owned(), |text, digit| format!("({text} {})", term(number, digit)));
+    let mut workspace = Workspace::new().strategy(Strategy::Compile);
+    let mut compilations_after = |numbers: std::ops::Range<usize>| {
+        numbers.for_each(|number| _ = workspace.eval_into(&parse(&text(number)), &[[1.0]; 2], &mut [0.0]).unwrap());
+        workspace.statistics().compilations
+    };
+    let counts = [0..1024, 0..1024, 1024..1025, 1..1025, 0..1].map(&mut compilations_after);
+    assert_eq!(counts, if has_compiler() { [1024, 1024, 1025, 1025, 1026] } else { [0; 5] });
+}
+
+#[test]
 fn a_reused_workspace_allocates_nothing() {
     let (mut random, operators) = (Rng::with_seed(3), [Operator::Add, Operator::Mul, Operator::Div, Operator::Exp]);
     let trees: Vec<Expression> =
