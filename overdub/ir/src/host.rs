@@ -20,8 +20,7 @@ struct Declaration {
     effects: Effects,
     consumed: Vec<usize>,
     thunk: Option<Arc<Thunk>>,
-    /// Why it has no IR, if it is annotated.
-    refusal: Option<Error>,
+    way_to_ir: Option<String>,
 }
 
 impl Host {
@@ -39,7 +38,7 @@ impl Host {
             effects,
             consumed: Vec::new(),
             thunk: Some(Arc::new(thunk)),
-            refusal: None,
+            way_to_ir: None,
         }))
     }
 
@@ -62,16 +61,18 @@ impl Host {
     #[doc(hidden)]
     #[must_use]
     pub fn refused_for(self, refusal: Option<Error>) -> Host {
-        Host(Arc::new(Declaration { refusal, ..Arc::unwrap_or_clone(self.0) }))
+        let way_to_ir = refusal.map(|refusal| {
+            let place = refusal.location().map_or(String::new(), |location| format!(" at {location}"));
+            let help = refusal.help().map_or(String::new(), |help| format!("; {help}"));
+            format!("it is annotated, but{place}, {}{help}", refusal.message())
+        });
+        Host(Arc::new(Declaration { way_to_ir, ..Arc::unwrap_or_clone(self.0) }))
     }
 
     /// The remedy for a call that needs IR, if the function is annotated and has none.
     #[doc(hidden)]
     pub fn way_to_ir(&self) -> Option<String> {
-        let refusal = self.0.refusal.as_ref()?;
-        let place = refusal.location().map_or(String::new(), |location| format!(" at {location}"));
-        let help = refusal.help().map_or(String::new(), |help| format!("; {help}"));
-        Some(format!("it is annotated, but{place}, {}{help}", refusal.message()))
+        self.0.way_to_ir.clone()
     }
 
     /// The places of the parameters that the call drops, in order.
@@ -81,7 +82,7 @@ impl Host {
 
     /// A host function as IR text declares it, with no code.
     pub(crate) fn unbound(name: String, signature: Signature, effects: Effects) -> Host {
-        Host(Arc::new(Declaration { name, signature, effects, consumed: Vec::new(), thunk: None, refusal: None }))
+        Host(Arc::new(Declaration { name, signature, effects, consumed: Vec::new(), thunk: None, way_to_ir: None }))
     }
 
     /// The name in messages and IR text.
