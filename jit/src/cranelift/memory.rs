@@ -11,6 +11,7 @@ use smallvec::smallvec;
 use super::layout::{Leaves, constant, leaf_offsets, leaves_of, machine_type};
 use super::translator::Translator;
 use crate::runtime::{self, FailureKind, Header};
+use crate::vector::RING_LENGTHS;
 
 const DATA: usize = offset_of!(Header, data);
 const LEN: usize = offset_of!(Header, len);
@@ -155,7 +156,7 @@ impl<'linker> Translator<'_, 'linker, '_> {
     fn alloc_in_frame(&mut self, fill: Value, len: u64) -> Leaves {
         const MOST_STORES: u64 = 32;
         let size = self.function.ty(fill).size();
-        let may_be_ring = self.function.scalar(fill).is_some() && matches!(len, 16 | 32 | 64);
+        let may_be_ring = self.function.scalar(fill).is_some() && RING_LENGTHS.contains(&len);
         let words = (len * size).div_ceil(8) as usize;
         let (start, len_word) =
             (if may_be_ring { self.stack_lines(words) } else { self.stack_words(words) }, self.word(len));

@@ -61,7 +61,9 @@ impl Cache {
     fn compile(&mut self, structure: &Structure, hash: u64) {
         // Evicting first lets the new kernel have the old one's pages.
         if self.entries.remove(&hash).is_none() {
-            if let Some(oldest) = (self.order.len() == PLACES).then(|| self.order.pop_front()).flatten() {
+            if self.order.len() == PLACES
+                && let Some(oldest) = self.order.pop_front()
+            {
                 self.entries.remove(&oldest);
             }
             self.order.push_back(hash);

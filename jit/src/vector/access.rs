@@ -7,7 +7,7 @@ use overdub_ir::{Function, Inst, Op, Region, Value};
 use super::sum::Sum;
 
 /// A ring has a whole number of the widest vectors, and no more lanes than a block can have.
-const RING_LENGTHS: [u64; 3] = [16, 32, 64];
+pub const RING_LENGTHS: [u64; 3] = [16, 32, 64];
 
 /// `offset + slope * counter`, plus a stride for each pass that an inner loop has made. All are fixed during the loop.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -29,6 +29,7 @@ pub mod template;
 use overdub_ir::{Function, Inst, Math, Op, Value};
 
 use self::access::Addresses;
+pub use self::access::RING_LENGTHS;
 use self::arguments::Arguments;
 use self::body::Body;
 use self::counted::{Counted, as_counted};

@@ -1,9 +1,7 @@
 use std::any::type_name_of_val;
 use std::fmt;
-use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
-use crate::CallKind;
 use crate::context::compiled::InCompiledCode;
 use crate::context::hooks::{Hooks, Offer};
 use crate::context::plain::{Answer, Operand};
@@ -11,6 +9,7 @@ use crate::context::plan::Plan;
 use crate::context::target::{Callable, Spelling, Target};
 use crate::reflect::names::function_name;
 use crate::signature::with_arities;
+use crate::{CallKind, Error, ErrorKind, Location};
 
 /// Replaces calls by closures.
 ///
@@ -44,18 +43,18 @@ pub struct Mock {
 }
 
 /// The user's line, for the complaint that what it made was never used.
-pub(super) struct Unused(&'static Location<'static>);
+pub(super) struct Unused(Location);
 
 impl Unused {
     #[track_caller]
     pub fn here() -> Unused {
-        Unused(Location::caller())
+        Unused(std::panic::Location::caller().into())
     }
 
     pub fn report(&self, message: &str, help: &str) {
         // A second panic would abort, and hide the first.
         if !std::thread::panicking() {
-            panic!("{message}\n --> {}\n  = help: {help}", self.0);
+            panic!("{}", Error::new(ErrorKind::Mismatch, message).at(&self.0).with_help(help));
         }
     }
 }

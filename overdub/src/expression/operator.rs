@@ -269,7 +269,7 @@ impl Operator {
     }
 
     pub(super) fn check_arity(self, count: usize) -> Result<()> {
-        if self.arity() == count { Ok(()) } else { self.check_arity_as(self.name(), count) }
+        self.check_arity_as(self.name(), count)
     }
 
     /// `name` is the spelling that the user chose.

@@ -91,7 +91,7 @@ fn of_variable<'a>(module: &'a Module, path: &str) -> Result<Vec<Seeds<'a>>> {
         let names = module.functions().flat_map(|(_, function)| function.assignments()).map(Assignment::name);
         let mut names: Vec<String> = names.filter(|name| seen.insert(*name)).map(|name| format!("`{name}`")).collect();
         names.sort_unstable();
-        let help: String =
+        let help =
             if names.is_empty() { "it has no named variables".into() } else { format!("it has {}", names.join(", ")) };
         let message = format!("`{}` has no variable `{path}`", module.entry().name());
         return Err(Error::new(ErrorKind::NotFound, message).with_help(help));

@@ -10,8 +10,7 @@ use super::plan::Plan;
 use super::record::Tapes;
 use crate::derivative::calls::Marker;
 use crate::derivative::rules::{Input, has_slope, scaled};
-use crate::values::passes;
-use crate::values::{blank, scalar_of, zeros};
+use crate::values::{blank, passes, scalar_of, zeros};
 
 /// An independent loop adds to the adjoint of a variable in this many partial sums, which vector code can keep.
 pub(super) const RING: u64 = 16;
